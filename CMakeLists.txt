@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.21)
+project(weir VERSION 0.0.1 DESCRIPTION "A CloudEvents runtime scripted in Lua" LANGUAGES C)
+
+option(WEIR_TESTS "Build the tests" OFF)
+option(WEIR_WERROR "Treat warnings as errors" OFF)
+set(WEIR_SANITIZE "" CACHE STRING "What to pass to -fsanitize, such as address,undefined or thread")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+
+include(cmake/Compiler.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Modules.cmake)
+
+add_subdirectory(runtime)
+
+if(WEIR_TESTS)
+  enable_testing()
+  add_subdirectory(spec)
+endif()

@@ -1,0 +1,24 @@
+# The language, warnings and sanitizers of weir's own code. Link `weir_flags` to get them.
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_library(weir_flags INTERFACE)
+target_include_directories(weir_flags INTERFACE
+  ${PROJECT_SOURCE_DIR}/runtime ${PROJECT_SOURCE_DIR}/runtime/include)
+target_compile_definitions(weir_flags INTERFACE _GNU_SOURCE WEIR_BUILD_VERSION="${PROJECT_VERSION}")
+target_compile_options(weir_flags INTERFACE
+  -fexceptions # Lua errors unwind through C frames.
+  -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wformat=2 -Wvla -Wundef -Wwrite-strings
+  -Wstrict-prototypes -Wmissing-prototypes
+  -Wno-missing-field-initializers -Wno-overlength-strings
+  $<$<BOOL:${WEIR_WERROR}>:-Werror>)
+
+if(WEIR_SANITIZE)
+  add_compile_options(-fsanitize=${WEIR_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${WEIR_SANITIZE})
+endif()

@@ -1,0 +1,1 @@
+weir_module(base LINKS PkgConfig::UV PkgConfig::CRYPTO Threads::Threads m)

@@ -1,0 +1,17 @@
+/* Whole files and private directories. These block, so no worker's loop calls them. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+/* Appends the file to `out`. One of more than `max` bytes is ERROR_TOO_LARGE. */
+bool file_read(const char *path, size_t max, buffer *out, error *err);
+
+/* The same for an open descriptor, which `name` describes in errors. */
+bool file_read_from(int fd, const char *name, size_t max, buffer *out, error *err);
+
+/* Makes the directory for its owner alone, and its missing parents, and syncs the new names. */
+bool file_make_directory(const char *path, error *err);
+
+/* Makes the names in a directory last through a loss of power. */
+bool file_sync_directory(const char *path, error *err);

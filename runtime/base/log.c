@@ -1,0 +1,122 @@
+#include "base/log.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/timestamp.h"
+#include "base/utf8.h"
+
+enum { LONGEST_MESSAGE = 8192, TOPICS = 64, LINES_PER_WINDOW = 10, WINDOW_SECONDS = 10 };
+
+typedef struct {
+    uint64_t topic, window_start, lines, left_out;
+} allowance;
+
+struct logger {
+    log_options options;
+    pthread_mutex_t lock;
+    allowance allowances[TOPICS];
+};
+
+logger *logger_create(const log_options *options, error *err) {
+    logger *log = calloc(1, sizeof *log);
+    if (!log) {
+        error_no_memory(err);
+        return NULL;
+    }
+    log->options = *options;
+    pthread_mutex_init(&log->lock, NULL);
+    return log;
+}
+
+void logger_free(logger *log) {
+    if (!log) return;
+    pthread_mutex_destroy(&log->lock);
+    free(log);
+}
+
+const char *log_level_name(log_level level) {
+    static const char names[][6] = {"debug", "info", "warn", "error"};
+    return names[level];
+}
+
+static void format_line(buffer *line, bool json, log_level level, slice message) {
+    char now[TIMESTAMP_SIZE];
+    timestamp_format(clock_now_ms(NULL), now);
+    if (json) {
+        buffer_printf(line, "{\"time\":\"%s\",\"level\":\"%s\",\"message\":", now, log_level_name(level));
+        utf8_add_quoted(line, message);
+        buffer_add_char(line, '}');
+    } else {
+        buffer_printf(line, "%s %-5s ", now, log_level_name(level));
+        utf8_add_printable(line, message);
+    }
+    buffer_add_char(line, '\n');
+}
+
+PRINTF_LIKE(4, 0)
+static void emit(logger *log, log_level level, uint64_t left_out, const char *format, va_list args) {
+    buffer message = {0}, line = {0};
+    buffer_vprintf(&message, format, args);
+    message.len = utf8_cut(buffer_slice(&message), LONGEST_MESSAGE).len;
+    if (left_out) buffer_printf(&message, " (and %llu more like it)", (unsigned long long)left_out);
+
+    if (log->options.output) {
+        utf8_add_printable(&line, buffer_slice(&message));
+        pthread_mutex_lock(&log->lock);
+        log->options.output(log->options.context, level, buffer_text(&line));
+        pthread_mutex_unlock(&log->lock);
+    } else {
+        format_line(&line, log->options.json, level, buffer_slice(&message));
+        fputs(buffer_text(&line), stderr);
+    }
+    buffer_free(&message);
+    buffer_free(&line);
+}
+
+void log_write(logger *log, log_level level, const char *format, ...) {
+    if (!log || level < log->options.level) return;
+    va_list args;
+    va_start(args, format);
+    emit(log, level, 0, format, args);
+    va_end(args);
+}
+
+/* The topic's allowance. A new topic takes the place of the one that was quiet for longest. */
+static allowance *allowance_for(logger *log, uint64_t topic) {
+    allowance *oldest = log->allowances;
+    for (allowance *a = log->allowances; a < log->allowances + TOPICS; a++) {
+        if (a->topic == topic) return a;
+        if (a->window_start < oldest->window_start) oldest = a;
+    }
+    *oldest = (allowance){.topic = topic};
+    return oldest;
+}
+
+static bool may_speak(logger *log, uint64_t topic, uint64_t *left_out) {
+    uint64_t now = clock_steady_ns();
+    pthread_mutex_lock(&log->lock);
+    allowance *a = allowance_for(log, topic);
+    if (!a->lines || now - a->window_start >= WINDOW_SECONDS * UINT64_C(1000000000)) {
+        a->window_start = now;
+        a->lines = 0;
+    }
+    bool allowed = ++a->lines <= LINES_PER_WINDOW;
+    *left_out = a->left_out;
+    a->left_out = allowed ? 0 : a->left_out + 1;
+    pthread_mutex_unlock(&log->lock);
+    return allowed;
+}
+
+void log_limited(logger *log, log_level level, slice topic, const char *format, ...) {
+    if (!log || level < log->options.level) return;
+    uint64_t left_out;
+    if (!may_speak(log, hash_bytes((uintptr_t)format, topic), &left_out)) return;
+    va_list args;
+    va_start(args, format);
+    emit(log, level, left_out, format, args);
+    va_end(args);
+}

@@ -1,0 +1,88 @@
+#include "base/timestamp.h"
+
+#include <time.h>
+
+#include "base/macros.h"
+
+/* The number in `count` digits, or -1. */
+static int read_digits(const char *at, int count) {
+    int value = 0;
+    for (int i = 0; i < count; i++) {
+        if (!ascii_is_digit(at[i])) return -1;
+        value = value * 10 + (at[i] - '0');
+    }
+    return value;
+}
+
+static bool within(int value, int low, int high) {
+    return value >= low && value <= high;
+}
+
+static int days_in_month(int year, int month) {
+    static const char days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+    return days[month - 1] + (month == 2 && year % 4 == 0 && (year % 100 != 0 || year % 400 == 0));
+}
+
+static bool read_date_and_time(const char *at, struct tm *out) {
+    if (at[4] != '-' || at[7] != '-' || ascii_lower(at[10]) != 't' || at[13] != ':' || at[16] != ':')
+        return false;
+    int year = read_digits(at, 4), month = read_digits(at + 5, 2);
+    *out = (struct tm){.tm_year = year - 1900,
+                       .tm_mon = month - 1,
+                       .tm_mday = read_digits(at + 8, 2),
+                       .tm_hour = read_digits(at + 11, 2),
+                       .tm_min = read_digits(at + 14, 2),
+                       .tm_sec = read_digits(at + 17, 2)};
+    return year >= 0 && within(month, 1, 12) && within(out->tm_mday, 1, days_in_month(year, month)) &&
+           within(out->tm_hour, 0, 23) && within(out->tm_min, 0, 59) && within(out->tm_sec, 0, 60);
+}
+
+static bool read_fraction(slice *rest, int *ms) {
+    if (rest->ptr[0] != '.') return true;
+    size_t end = 1;
+    for (int weight = 100; end < rest->len && ascii_is_digit(rest->ptr[end]); end++, weight /= 10)
+        *ms += weight * (rest->ptr[end] - '0');
+    *rest = slice_skip(*rest, end);
+    return end > 1;
+}
+
+static bool read_offset(slice zone, int *minutes_east) {
+    if (zone.len == 1) return ascii_lower(zone.ptr[0]) == 'z';
+    if (zone.len != 6 || (zone.ptr[0] != '+' && zone.ptr[0] != '-') || zone.ptr[3] != ':') return false;
+    int hours = read_digits(zone.ptr + 1, 2), minutes = read_digits(zone.ptr + 4, 2);
+    *minutes_east = (zone.ptr[0] == '-' ? -1 : 1) * (hours * 60 + minutes);
+    return within(hours, 0, 23) && within(minutes, 0, 59);
+}
+
+bool timestamp_parse(slice text, int64_t *ms) {
+    struct tm parts;
+    int fraction_ms = 0, minutes_east = 0;
+    slice rest = slice_skip(text, sizeof "2026-03-01T10:00:00" - 1);
+    if (!rest.len || !read_date_and_time(text.ptr, &parts) || !read_fraction(&rest, &fraction_ms) ||
+        !read_offset(rest, &minutes_east))
+        return false;
+    if (ms) *ms = ((int64_t)timegm(&parts) - (int64_t)minutes_east * 60) * 1000 + fraction_ms;
+    return true;
+}
+
+static void write_digits(char *at, int count, int value) {
+    for (; count > 0; value /= 10)
+        at[--count] = (char)('0' + value % 10);
+}
+
+slice timestamp_format(int64_t ms, char out[TIMESTAMP_SIZE]) {
+    ms = MIN(MAX(ms, INT64_C(-62167219200000)), INT64_C(253402300799999));
+    int fraction_ms = (int)((ms % 1000 + 1000) % 1000);
+    time_t seconds = (time_t)((ms - fraction_ms) / 1000);
+    struct tm parts;
+    gmtime_r(&seconds, &parts);
+    memcpy(out, "0000-00-00T00:00:00.000Z", TIMESTAMP_SIZE);
+    write_digits(out, 4, parts.tm_year + 1900);
+    write_digits(out + 5, 2, parts.tm_mon + 1);
+    write_digits(out + 8, 2, parts.tm_mday);
+    write_digits(out + 11, 2, parts.tm_hour);
+    write_digits(out + 14, 2, parts.tm_min);
+    write_digits(out + 17, 2, parts.tm_sec);
+    write_digits(out + 20, 3, fraction_ms);
+    return (slice){out, TIMESTAMP_SIZE - 1};
+}

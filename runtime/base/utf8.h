@@ -1,0 +1,22 @@
+/* UTF-8, and ways to keep a stranger's bytes from being anything but text. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* The length of the character that starts `s`, or 0 if there is no valid one. */
+size_t utf8_decode(slice s, uint32_t *code_point);
+
+/* Writes one to four bytes, and returns how many. */
+size_t utf8_encode(uint32_t code_point, char out[4]);
+
+bool utf8_valid(slice s);
+
+/* At most `max` bytes of `s`, without half a character at the end. */
+slice utf8_cut(slice s, size_t max);
+
+/* Appends `s` as a JSON string, quotes included. Invalid bytes become U+FFFD. For logs and
+ * messages; data goes through json/. */
+void utf8_add_quoted(buffer *out, slice s);
+
+/* Appends `s` for a terminal or a log line: controls and invalid bytes become escapes like \x1b. */
+void utf8_add_printable(buffer *out, slice s);

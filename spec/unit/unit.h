@@ -1,0 +1,27 @@
+/* What every unit test includes. */
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "base/buffer.h"
+#include "base/slice.h"
+
+/* Opens a test. Its name is a sentence about behaviour. */
+#define TEST(name) static void name(void **state __attribute__((unused)))
+
+#define assert_slice(actual, expected) unit_assert_slice(actual, expected, __FILE__, __LINE__)
+#define assert_contains(text, part) unit_assert_contains(text, part, __FILE__, __LINE__)
+
+void unit_assert_slice(slice actual, const char *expected, const char *file, int line);
+void unit_assert_contains(const char *text, const char *part, const char *file, int line);
+
+/* Skips the running test for want of `what`; in CI, fails it. */
+void unit_skip_without(const char *what);
+
+/* Reads a file of the public test data, from $WEIR_SHARED or ../shared, or skips the test. */
+void unit_read_shared(const char *path, buffer *out);
