@@ -1,0 +1,87 @@
+/* What an operator does to the queue. These calls may wait for the disk or the network, so no
+ * worker's loop makes them. They are safe on any other thread, and work in small steps, so that
+ * commits go on meanwhile. Changes are durable when the call returns.
+ *
+ * A visitor may run on another thread, and must not call the queue. What it is shown is valid
+ * only until it returns. */
+#pragma once
+
+#include "queue/queue.h"
+
+typedef struct {
+    queue_destination *destination;
+    uint64_t backlog; /* Entries, those that are fetched and a join's parts included. */
+    uint64_t bytes;   /* What counts towards `max_bytes`. */
+    uint64_t fetched; /* Items not yet settled. */
+    uint64_t dead;    /* Letters in the store now. */
+    uint64_t open_groups;
+    int64_t oldest_ms; /* When the oldest entry was committed; 0 without a backlog. */
+
+    /* Totals, which last as long as the queue's contents do. */
+    uint64_t delivered, dropped, replaced_parts;
+    uint64_t damaged; /* Bodies that failed their checksum, and were set aside. */
+
+    bool paused, parked;
+} queue_stats;
+
+/* Visits each destination that is declared or holds anything, by name. */
+bool queue_visit_stats(queue *q, void (*visit)(void *context, const queue_stats *), void *context,
+                       error *err);
+
+/* Lasts across restarts. */
+bool queue_set_paused(queue *q, queue_destination *destination, bool paused, error *err);
+
+typedef struct {
+    queue_entry entry;
+    int64_t committed_ms, due_ms;
+    uint32_t attempts;
+    bool fetched;
+    bool behind_key; /* An older entry with its key has to go first. */
+    slice reason;    /* From its last QUEUE_RETRY. */
+} queue_waiting;
+
+/* Visits the oldest entries of a backlog. */
+bool queue_peek(queue *q, queue_destination *destination, size_t max_count,
+                void (*visit)(void *context, const queue_waiting *), void *context, error *err);
+
+/* Moves a backlog, in order and due at once, and its dead letters to another destination, whatever
+ * its limits. Fetched items stay. `count` gets the number of entries. */
+bool queue_move(queue *q, queue_destination *from, queue_destination *to, uint64_t *count, error *err);
+
+/* Discards a backlog and counts it as dropped. Fetched items and dead letters stay. */
+bool queue_purge(queue *q, queue_destination *destination, uint64_t *count, error *err);
+
+/* ---- Dead letters ---- */
+
+typedef struct {
+    uint64_t id; /* From 1, rising, never used twice. */
+    int64_t died_ms;
+    queue_letter letter;
+} queue_stored_letter;
+
+/* Zero and empty fields choose everything. */
+typedef struct {
+    uint64_t after_id, up_to_id;
+    queue_destination *destination;
+    int status;
+    slice event_id;
+    int64_t since_ms;
+    bool without_bodies; /* Leave `entry.body` empty, which is quicker. */
+} queue_letter_filter;
+
+/* Visits up to `max_count` letters by rising id, or until the visitor returns false. */
+bool queue_visit_letters(queue *q, const queue_letter_filter *filter, size_t max_count,
+                         bool (*visit)(void *context, const queue_stored_letter *), void *context,
+                         error *err);
+
+/* Turns each letter back into a fresh entry, in one step. `done` gets how many of the ids existed. */
+bool queue_replay_letters(queue *q, const uint64_t *ids, size_t count, uint64_t *done, error *err);
+bool queue_purge_letters(queue *q, const uint64_t *ids, size_t count, uint64_t *done, error *err);
+
+/* ---- Blobs ---- */
+
+/* When an entry or a dead letter last named this blob: now if one still does, 0 if none ever did. */
+bool queue_blob_last_named(queue *q, slice blob, int64_t *when_ms, error *err);
+
+/* Forgets the blobs that nothing has named since `before_ms`. */
+bool queue_forget_blobs(queue *q, int64_t before_ms, error *err);
