@@ -3,6 +3,7 @@ project(weir VERSION 0.0.1 DESCRIPTION "A CloudEvents runtime scripted in Lua" L
 
 option(WEIR_TESTS "Build the tests" OFF)
 option(WEIR_WERROR "Treat warnings as errors" OFF)
+option(WEIR_FUZZ "Build the libFuzzer programs too; needs clang and WEIR_TESTS" OFF)
 set(WEIR_SANITIZE "" CACHE STRING "What to pass to -fsanitize, such as address,undefined or thread")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

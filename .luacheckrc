@@ -1,0 +1,7 @@
+std = "luajit"
+max_line_length = false -- stylua wraps the code.
+self = false
+exclude_files = { "build*/**", ".cache/**", "**/node_modules/**" }
+
+files["**/*_spec.lua"] = { std = "+busted" }
+files["bench/peer/*.lua"] = { std = "ngx_lua" }
