@@ -1,0 +1,67 @@
+/* An event as the queue stores it, with what must travel beside it. Nothing of the event is lost.
+ *
+ * This is a stored format: every later version of weir reads it. Numbers are unsigned LEB128, and a
+ * string is its length and then its bytes.
+ *
+ *     byte     the version, 1
+ *     byte     flags: 1 the event is JSON text; 2 it expires; 4 it has data; 8 the data claims to be
+ *              JSON; 16 and is known to be. The last three are for the table form.
+ *     number   hops
+ *     number   ancestor
+ *     number   only if it expires: `expirytime` in milliseconds since 1970, in two's complement
+ *     string   path
+ *     string   origin
+ *
+ * The rest is the event. One that came in structured mode is its JSON text, so that it goes out in that
+ * mode with one copy. Any other, and one that JSON text would not give back exactly, is a table:
+ *
+ *     number   the depth limit for reading its data
+ *     number   how many attributes come before the data
+ *     for each attribute: a byte for its type (1 string, 2 boolean, 3 integer), then three strings:
+ *              its name, its string form, and the JSON member that it came as (or nothing)
+ *     byte     0
+ *     the data's bytes
+ *
+ * Damaged bytes are safe to read, and give ERROR_INVALID where they make no sense. Noticing every
+ * changed byte is the job of the queue's checksum. */
+#pragma once
+
+#include "event/event.h"
+#include "event/header_value.h"
+
+typedef struct {
+    slice path; /* The request path; or, for a sink, the path and query to add to its URL. */
+    uint32_t hops;
+    uint64_t ancestor;
+    slice origin; /* Opaque. Delivery keeps here where a forwarded dead letter came from. */
+} record_route;
+
+/* An opened record. It borrows the bytes. */
+typedef struct {
+    record_route route;
+    bool expires; /* It has an `expirytime` that is a timestamp. */
+    int64_t expiry_ms;
+
+    /* Private. */
+    unsigned flags;
+    slice event;
+} record;
+
+/* Appends the record of an event that has passed event_check. `route` may be NULL for an empty one.
+ * Want of memory shows as the buffer's `failed`. */
+void record_write(buffer *out, const event *ev, const record_route *route);
+
+/* Appends the same event with another route. */
+void record_reroute(buffer *out, const record *r, const record_route *route);
+
+/* Reads only what precedes the event, in constant time. */
+bool record_open(slice bytes, record *out, error *err);
+
+/* The event, which borrows the record's bytes. */
+bool record_event(const record *r, arena *a, event *out, error *err);
+
+/* As in event/encode.h. `body` is in the record or in `scratch`. After an error the buffer holds
+ * what it did before. */
+bool record_encode_structured(const record *r, arena *scratch, buffer *out, error *err);
+bool record_encode_binary(const record *r, header_values style, arena *scratch, buffer *lines, slice *body,
+                          error *err);

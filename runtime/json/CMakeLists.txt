@@ -1,0 +1,1 @@
+weir_module(json USES base)

@@ -1,0 +1,44 @@
+/* What a scan notes, and the scanners that note it. Private to this folder and its tests. */
+#pragma once
+
+#include "json/scan.h"
+
+enum { JSON_BLOCK_SIZE = 64 };
+
+/* Bit n of a mask stands for byte n of the block. Nothing inside a string is marked. */
+typedef struct {
+    uint64_t marks;    /* Brackets, braces, commas and colons. */
+    uint64_t brackets; /* Brackets and braces. */
+    uint32_t depth;    /* Before the block's first byte. */
+    uint32_t lowest;   /* The least depth it reaches. A container's end is found by this alone. */
+} json_block;
+
+struct json_notes {
+    const char *text;
+    json_block blocks[];
+};
+
+static inline size_t json_block_count(size_t len) {
+    return (len + JSON_BLOCK_SIZE - 1) / JSON_BLOCK_SIZE;
+}
+
+static inline bool json_is_space(char c) {
+    return (unsigned char)c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t');
+}
+
+/* Of the four brackets, tells the two that open. */
+static inline bool json_bracket_opens(char bracket) {
+    return bracket & 2;
+}
+
+/* In all three scanners `blocks` may be NULL, and `max_depth` is at most JSON_MAX_DEPTH. */
+
+/* As json_measure. It is the reference for the other two, and the one that explains faults. */
+const char *json_scan_portable(slice text, unsigned max_depth, json_block *blocks, size_t *end);
+
+#ifdef __x86_64__
+/* These say only whether trimmed text is a valid array or object. */
+bool json_scan_sse2(slice text, unsigned max_depth, json_block *blocks);
+bool json_scan_avx2(slice text, unsigned max_depth, json_block *blocks);
+bool json_has_avx2(void);
+#endif

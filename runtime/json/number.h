@@ -1,0 +1,23 @@
+/* JSON numbers, whatever the locale. A `text` argument is a valid JSON number. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* The nearest double; an infinity beyond their range. */
+double json_number_value(slice text);
+
+/* True for plain digits (no fraction, no exponent) that would not come back the same from a double:
+ * 9007199254740993, but not 9007199254740992. */
+bool json_number_is_big_integer(slice text);
+
+/* False unless it is plain digits that fit. */
+bool json_number_to_i64(slice text, int64_t *out);
+
+/* Room for the largest whole double, its sign and a NUL. */
+enum { JSON_NUMBER_SIZE = 312 };
+
+/* The shortest text that reads back as `value`, which is finite. Whole numbers have no exponent. */
+slice json_format_number(double value, char out[JSON_NUMBER_SIZE]);
+
+/* Appends that text. False, with nothing written, for NaN and the infinities. */
+bool json_write_number(buffer *out, double value);

@@ -1,0 +1,28 @@
+/* Paths into a value. Keys compare by value, however they are escaped. Of repeated keys the last
+ * one counts. */
+#pragma once
+
+#include "base/buffer.h"
+#include "json/value.h"
+
+enum { JSON_PATH_MAX = 256 };
+
+typedef struct {
+    slice key;       /* Plain UTF-8, not escaped. */
+    size_t position; /* In an array, from 1. When it is 0, the step is `key`. */
+} json_step;
+
+/* At most JSON_PATH_MAX steps. With none, it names the whole value. */
+typedef struct {
+    const json_step *steps;
+    size_t count;
+} json_path;
+
+/* Reads "customer.tier", "items[1].sku" or "[2]". The path borrows `text` and `steps`. */
+bool json_path_parse(slice text, json_step steps[JSON_PATH_MAX], json_path *out, error *err);
+
+/* Appends the path in that form, for messages. */
+void json_path_write(buffer *out, json_path path);
+
+/* The value there, or a missing one. */
+json_value json_find(json_value root, json_path path);

@@ -1,0 +1,32 @@
+/* JSON strings. A `quoted` argument is a valid JSON string with its quotes.
+ *
+ * An escape for half a surrogate pair ("\ud800") is valid JSON but no character. It passes through
+ * while it is left alone, and reads as U+FFFD, so what is read is always valid UTF-8. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+
+/* What is between the quotes, which is the value itself when it has no escapes. */
+static inline slice json_string_inside(slice quoted) {
+    return (slice){quoted.ptr + 1, quoted.len - 2};
+}
+
+static inline bool json_string_has_escapes(slice quoted) {
+    return memchr(quoted.ptr, '\\', quoted.len) != NULL;
+}
+
+/* Writes the value to `out`, which has room for `quoted.len` bytes, and returns its length. */
+size_t json_unescape(slice quoted, char *out);
+
+/* The value: borrowed if it has no escapes, else in `a`. Its `ptr` is NULL when memory ran out. */
+slice json_string_value(slice quoted, arena *a);
+
+bool json_string_equals(slice quoted, slice value);
+
+/* Appends `text` with quotes, escaping only what must be. If it is not UTF-8, returns false and
+ * leaves `out` as it was. */
+bool json_write_string(buffer *out, slice text);
+
+/* Appends valid JSON text without the white space between its tokens, and so on one line. */
+void json_write_compact(buffer *out, slice json);

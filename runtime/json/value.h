@@ -1,0 +1,63 @@
+/* Looking inside scanned values. Nothing here allocates or fails. */
+#pragma once
+
+#include "json/scan.h"
+
+typedef enum {
+    JSON_MISSING,
+    JSON_NULL,
+    JSON_FALSE,
+    JSON_TRUE,
+    JSON_NUMBER,
+    JSON_STRING,
+    JSON_ARRAY,
+    JSON_OBJECT,
+} json_type;
+
+static inline json_type json_type_of(json_value value) {
+    if (!value.text.len) return JSON_MISSING;
+    switch (value.text.ptr[0]) {
+    case '"':
+        return JSON_STRING;
+    case '{':
+        return JSON_OBJECT;
+    case '[':
+        return JSON_ARRAY;
+    case 't':
+        return JSON_TRUE;
+    case 'f':
+        return JSON_FALSE;
+    case 'n':
+        return JSON_NULL;
+    default:
+        return JSON_NUMBER;
+    }
+}
+
+/* "a string", "an array", "null" and so on, for messages. */
+const char *json_type_name(json_type type);
+
+/* A place in an array or an object. Its fields are private. */
+typedef struct {
+    const json_notes *notes;
+    const char *at, *close;
+    size_t block;
+    uint64_t marks;
+} json_cursor;
+
+/* Before the first member or element. Any other value has none. */
+json_cursor json_enter(json_value container);
+
+/* Steps to the next member or element, or returns false at the end. `key`, which may be NULL, gets a
+ * member's key as it is spelled, with its quotes (see json/string.h), and is empty in an array.
+ * Nested containers are jumped over. */
+bool json_next(json_cursor *cursor, slice *key, json_value *value);
+
+/* How many members (repeated keys included) or elements there are, up to `at_most`. */
+size_t json_count(json_value container, size_t at_most);
+
+/* The last member whose key has this value, or a missing one. */
+json_value json_member(json_value object, slice key);
+
+/* The element at `position`, from 1, or a missing one. */
+json_value json_element(json_value array, size_t position);
