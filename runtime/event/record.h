@@ -10,6 +10,7 @@
  *     number   ancestor
  *     number   only if it expires: `expirytime` in milliseconds since 1970, in two's complement
  *     string   path
+ *     string   address
  *     string   origin
  *
  * The rest is the event. One that came in structured mode is its JSON text, so that it goes out in that
@@ -30,7 +31,8 @@
 #include "event/header_value.h"
 
 typedef struct {
-    slice path; /* The request path; or, for a sink, the path and query to add to its URL. */
+    slice path;    /* The request path that the event, or its ancestor, was posted to. */
+    slice address; /* The path and query to add under a sink's URL. */
     uint32_t hops;
     uint64_t ancestor;
     slice origin; /* Opaque. Delivery keeps here where a forwarded dead letter came from. */
@@ -50,6 +52,9 @@ typedef struct {
 /* Appends the record of an event that has passed event_check. `route` may be NULL for an empty one.
  * Want of memory shows as the buffer's `failed`. */
 void record_write(buffer *out, const event *ev, const record_route *route);
+
+/* The same record, written straight into `a`. Its `ptr` is NULL when memory ran out. */
+slice record_make(const event *ev, const record_route *route, arena *a);
 
 /* Appends the same event with another route. */
 void record_reroute(buffer *out, const record *r, const record_route *route);
