@@ -38,7 +38,7 @@ void blob_memory_free(blob_memory *memory);
 typedef struct {
     loop *loop;
     http_client *client;
-    task_thread *disk;
+    task_thread *disk;    /* Free it before closing the loop. */
     const char *data_dir; /* NULL when there is none. */
     blob_memory *memory;  /* Unless NULL, used instead of the three above. */
 } blob_context;

@@ -1,0 +1,1 @@
+weir_module(blob USES event http)
