@@ -10,8 +10,8 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "event/event.h"
 
-struct event;
 typedef struct filter filter;
 
 enum {
@@ -19,11 +19,11 @@ enum {
     FILTER_MOST_NODES = 100000, /* A shared part counts each time it is used. */
 };
 
-/* The attribute is present, and its string form fits `pattern`, in which "*" is any run of characters. */
-filter *filter_glob(slice attribute, slice pattern, error *err);
+/* The attribute is present, and its string form fits `glob`, in which "*" is any run of characters. */
+filter *filter_glob(slice attribute, slice glob, error *err);
 
 /* The same for the path that the event was posted to. */
-filter *filter_request_path(slice pattern, error *err);
+filter *filter_request_path(slice glob, error *err);
 
 typedef enum {
     FILTER_ATTRIBUTES, /* As FILTER_EXACT, but "" means present. The others refuse "". */
@@ -49,7 +49,7 @@ filter *filter_retain(filter *f);
 void filter_release(filter *f);
 
 /* Allocates nothing. */
-bool filter_match(const filter *f, const struct event *ev, slice request_path);
+bool filter_match(const filter *f, const event *ev, slice request_path);
 
 /* Appends one short, printable line. A glob on the type is just that, in quotes: "crm.*". A table reads
  * ("shop.*" or "crm.*") and region = "eu". Long ones end in "...". */

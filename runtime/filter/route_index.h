@@ -22,7 +22,7 @@ route_index *route_index_create(filter *const *filters, size_t count, error *err
 void route_index_free(route_index *index);
 
 /* The first route at or after `from` whose filter matches, or ROUTE_NONE. Allocates nothing. */
-size_t route_index_match(const route_index *index, const struct event *ev, slice request_path, size_t from);
+size_t route_index_match(const route_index *index, const event *ev, slice request_path, size_t from);
 
 /* The first route at or after `from` that an event of this type could match, or ROUTE_NONE. */
 size_t route_index_next(const route_index *index, slice type, size_t from);
