@@ -1,2 +1,51 @@
 add_subdirectory(unit)
 add_subdirectory(fuzz)
+
+find_program(LUAJIT_PROGRAM luajit REQUIRED)
+set(support ${CMAKE_CURRENT_SOURCE_DIR}/support)
+
+# Makes each spec that matches `pattern` the test LABEL_NAME, run in its own folder by the remaining arguments.
+function(add_specs label pattern)
+  file(GLOB specs CONFIGURE_DEPENDS ${pattern})
+  foreach(spec IN LISTS specs)
+    cmake_path(GET spec PARENT_PATH folder)
+    cmake_path(GET spec STEM name)
+    string(REGEX REPLACE "_spec$" "" name ${name})
+    if(label STREQUAL "example")
+      cmake_path(GET folder FILENAME example)
+      set(name ${example}_${name})
+    endif()
+    add_test(NAME ${label}_${name} COMMAND ${ARGN} --output=${support}/reporter.lua ${spec}
+      WORKING_DIRECTORY ${folder})
+    set_tests_properties(${label}_${name} PROPERTIES
+      LABELS ${label} TIMEOUT 300 ENVIRONMENT WEIR_BUILD=${PROJECT_BINARY_DIR})
+  endforeach()
+endfunction()
+
+# These watch weir from outside.
+foreach(suite e2e crash support)
+  add_specs(${suite} ${suite}/*_spec.lua ${LUAJIT_PROGRAM} ${support}/busted.lua)
+endforeach()
+
+# Sanitizers add globals of their own.
+if(NOT WEIR_SANITIZE)
+  add_specs(structure structure/*_spec.lua ${LUAJIT_PROGRAM} ${support}/busted.lua)
+endif()
+
+# These run inside it, as users' specs do.
+add_specs(lua lua/*_spec.lua ${PROJECT_BINARY_DIR}/weir test)
+add_specs(example ${PROJECT_SOURCE_DIR}/examples/*/*_spec.lua ${PROJECT_BINARY_DIR}/weir test)
+
+# What structure/ needs to know about the build.
+get_property(modules GLOBAL PROPERTY WEIR_MODULES)
+get_property(library_modules GLOBAL PROPERTY WEIR_LIBRARY_MODULES)
+set(manifest "return {\n  modules = {\n")
+foreach(module IN LISTS modules)
+  get_property(uses GLOBAL PROPERTY WEIR_USES_${module})
+  string(APPEND manifest "    ${module} = { uses = [[${uses}]]")
+  if(module IN_LIST library_modules)
+    string(APPEND manifest ", library_objects = [[$<TARGET_OBJECTS:weir_${module}_objects>]]")
+  endif()
+  string(APPEND manifest " },\n")
+endforeach()
+file(GENERATE OUTPUT manifest.lua CONTENT "${manifest}  },\n}\n")

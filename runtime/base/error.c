@@ -10,8 +10,8 @@ PRINTF_LIKE(3, 0) static void compose(error *err, const char *cause, const char 
     char text[2 * sizeof err->message];
     vsnprintf(text, sizeof text, format, args);
     size_t len = strlen(text);
-    if (cause) snprintf(text + len, sizeof text - len, ": %s", cause);
-    slice kept = utf8_cut((slice){text, strlen(text)}, sizeof err->message - 1);
+    if (*cause) snprintf(text + len, sizeof text - len, ": %s", cause);
+    slice kept = utf8_cut(slice_of(text), sizeof err->message - 1);
     memcpy(err->message, text, kept.len);
     err->message[kept.len] = '\0';
 }
@@ -20,7 +20,7 @@ void error_format(error *err, error_kind kind, const char *format, ...) {
     va_list args;
     va_start(args, format);
     err->kind = kind;
-    compose(err, NULL, format, args);
+    compose(err, "", format, args);
     va_end(args);
 }
 

@@ -1,0 +1,84 @@
+-- Waiting. Tests are written straight down; the event loop turns only inside these calls.
+
+local uv = require "luv"
+
+local wait = {}
+
+-- Only a failing test waits this long, so it can be generous to a busy machine.
+local PATIENCE = tonumber(os.getenv "WEIR_TEST_PATIENCE") or 40
+
+local tick = uv.new_timer()
+local failure
+
+-- Writing to a connection that weir has closed must not end the tests.
+local sigpipe = uv.new_signal()
+sigpipe:start("sigpipe", function() end)
+sigpipe:unref()
+
+---Seconds on a steady clock.
+function wait.now()
+  return uv.hrtime() / 1e9
+end
+
+---Wraps a callback of the loop, so that its error fails the waiting test and not the whole process.
+function wait.guard(fn)
+  return function(...)
+    local ok, problem = xpcall(fn, debug.traceback, ...)
+    if not ok then failure = failure or problem end
+  end
+end
+
+local function turn()
+  tick:start(10, 10, function() end)
+  uv.run "once"
+  tick:stop()
+  if failure then
+    local problem = failure
+    failure = nil
+    error(problem, 0)
+  end
+end
+
+---Returns the first true value of `condition`, or raises after `seconds`.
+---@generic T
+---@param what string Completes "waiting for ...".
+---@param condition fun(): T?
+---@param seconds? number
+---@return T
+function wait.until_true(what, condition, seconds)
+  local deadline = wait.now() + (seconds or PATIENCE)
+  while true do
+    local value = condition()
+    if value then return value end
+    if wait.now() > deadline then error("gave up waiting for " .. what, 2) end
+    turn()
+  end
+end
+
+---Lets time pass. For showing that something does not happen; all else waits for a condition.
+function wait.sleep(seconds)
+  local deadline = wait.now() + seconds
+  while wait.now() < deadline do
+    turn()
+  end
+end
+
+---Calls `fn` from the loop after a delay.
+function wait.after(seconds, fn)
+  local timer = uv.new_timer()
+  uv.update_time()
+  timer:start(math.ceil(seconds * 1000), 0, function()
+    timer:close()
+    wait.guard(fn)()
+  end)
+end
+
+---For the end of the program: luv crashes if Lua closes while handles are open.
+function wait.close_loop()
+  uv.walk(function(handle)
+    if not handle:is_closing() then handle:close() end
+  end)
+  uv.run()
+end
+
+return wait
