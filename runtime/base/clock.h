@@ -14,3 +14,6 @@ int64_t clock_now_ms(const virtual_clock *clock);
 
 /* Real time from an arbitrary start. It never goes back. */
 uint64_t clock_steady_ns(void);
+
+/* The same clock, cheaper to read, and up to a few milliseconds behind. */
+int64_t clock_coarse_ms(void);

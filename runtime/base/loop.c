@@ -7,6 +7,8 @@
 /* Tasks may defer further tasks. After this many rounds, or this long, I/O gets a turn first. */
 enum { MOST_ROUNDS = 16, LONGEST_DRAIN_NS = 2000000 };
 
+enum { LONGEST_TURN_MS = 10 };
+
 struct loop {
     uv_loop_t *uv;
     virtual_clock *clock;
@@ -40,12 +42,22 @@ static void requeue_all(list *to, list *from) {
     list_move_all(to, from);
 }
 
+static void run_first(list *queue) {
+    task *t = CONTAINER_OF(list_shift(queue), task, link);
+    t->waits_in = NULL;
+    t->run(t);
+}
+
 /* Runs the tasks that are deferred now, but not the ones that they defer. */
 static void run_round(loop *l) {
-    for (size_t left = l->deferred.count; left > 0 && l->deferred.first; left--) {
-        task *t = CONTAINER_OF(list_shift(&l->deferred), task, link);
-        t->waits_in = NULL;
-        t->run(t);
+    for (size_t left = l->deferred.count; left > 0 && l->deferred.first; left--)
+        run_first(&l->deferred);
+}
+
+static void run_yielded(loop *l) {
+    for (size_t left = l->yielded.count; left > 0 && l->yielded.first; left--) {
+        run_first(&l->yielded);
+        if (loop_overdue(l)) break;
     }
 }
 
@@ -104,7 +116,7 @@ static void on_before_wait(uv_prepare_t *handle) {
 
 static void on_after_wait(uv_check_t *handle) {
     loop *l = handle->data;
-    requeue_all(&l->deferred, &l->yielded);
+    run_yielded(l);
     run_deferred(l);
 }
 
@@ -204,13 +216,21 @@ void loop_yield(loop *l, task *t) {
     enqueue(&l->yielded, t);
 }
 
+bool loop_overdue(const loop *l) {
+    return l->uv && clock_coarse_ms() - loop_now_ms(l) > LONGEST_TURN_MS;
+}
+
+bool loop_is_mine(const loop *l) {
+    return pthread_equal(l->owner, pthread_self());
+}
+
 void loop_cancel(task *t) {
     if (t->waits_in) list_remove(t->waits_in, &t->link);
     t->waits_in = NULL;
 }
 
 void loop_post(loop *l, task *t) {
-    if (pthread_equal(l->owner, pthread_self())) {
+    if (loop_is_mine(l)) {
         loop_defer(l, t);
         return;
     }

@@ -54,8 +54,15 @@ int64_t loop_now_ms(const loop *l);
  * a turn is flushed this way. A task that is already queued stays where it is. */
 void loop_defer(loop *l, task *t);
 
-/* The same, but only after I/O and timers have had a turn. Long jobs go on this way. */
+/* The same, but only after I/O and timers have had a turn. Long jobs go on this way, and take turns:
+ * each turn runs the one that has waited longest, and further ones until the loop is overdue. */
 void loop_yield(loop *l, task *t);
+
+/* Whether this turn has gone on for so long that a long job should yield. Cheap. */
+bool loop_overdue(const loop *l);
+
+/* Whether the calling thread is the loop's. Any thread. */
+bool loop_is_mine(const loop *l);
 
 /* Takes back a deferred or yielded task, if it is queued. */
 void loop_cancel(task *t);

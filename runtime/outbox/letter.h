@@ -17,6 +17,10 @@ typedef struct {
     size_t *skipped; /* Unless NULL, grows by how many were. */
 } letter_cause;
 
+static inline int letter_status(const letter_cause *cause) {
+    return cause->status ? cause->status : 500;
+}
+
 /* Appends the notes on `ev`, which failed at the destination `name`. */
 void letter_write_notes(buffer *out, const event *ev, slice name, const letter_cause *cause);
 

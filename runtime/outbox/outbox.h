@@ -11,6 +11,7 @@
 
 /* What a worker's outboxes share. */
 typedef struct {
+    queue *queue;
     blob_context *blobs;
     lineage *lineage;
     logger *log;
@@ -45,6 +46,7 @@ typedef struct outbox {
     queue_letter **next_letter;
     outbox_reply **next_reply;
     void (*uploaded)(struct outbox *, const error *);
+    task upload_next;
 } outbox;
 
 /* The first few kilobytes come from `shared` (unless NULL), so that a batch's small outputs need no

@@ -39,6 +39,7 @@ typedef struct queue_entry {
     slice key;              /* Unless empty: entries with one key go out one at a time, in commit order. */
     slice blob;             /* Unless empty: a blob that must outlive this entry. */
     const queue_part *part; /* For a join. */
+    bool never_drop;        /* Where it does not fit, it is refused even with `drop_when_full`. */
 } queue_entry;
 
 /* A dead letter. It counts towards its destination's `max_bytes`, but is always admitted. */

@@ -1,0 +1,1 @@
+weir_module(outbox USES plan)

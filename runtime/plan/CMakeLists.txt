@@ -1,0 +1,1 @@
+weir_module(plan USES blob queue)
