@@ -1,0 +1,1 @@
+/* The commands, in the order that `weir --help` lists them. */
