@@ -22,6 +22,9 @@ static inline size_t json_block_count(size_t len) {
     return (len + JSON_BLOCK_SIZE - 1) / JSON_BLOCK_SIZE;
 }
 
+/* Tells the cause of a fault that is no mistake of syntax. */
+#define JSON_TOO_DEEP "nested too deeply"
+
 static inline bool json_is_space(char c) {
     return (unsigned char)c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t');
 }
@@ -30,6 +33,12 @@ static inline bool json_is_space(char c) {
 static inline bool json_bracket_opens(char bracket) {
     return bracket & 2;
 }
+
+/* The end of the number, `true`, `false` or `null` that starts at `at`, or NULL if none does. */
+const char *json_scalar_end(const char *at, const char *end);
+
+/* The length of the escape whose backslash is at `at`, or 0 if it is not valid. */
+size_t json_escape_length(const char *at, const char *end);
 
 /* In all three scanners `blocks` may be NULL, and `max_depth` is at most JSON_MAX_DEPTH. */
 

@@ -28,5 +28,8 @@ bool json_string_equals(slice quoted, slice value);
  * leaves `out` as it was. */
 bool json_write_string(buffer *out, slice text);
 
+/* The same for text that is known to be UTF-8. */
+void json_write_utf8(buffer *out, slice text);
+
 /* Appends valid JSON text without the white space between its tokens, and so on one line. */
 void json_write_compact(buffer *out, slice json);

@@ -1,0 +1,130 @@
+#include "json/splice.h"
+
+#include "json/notes.h"
+#include "json/string.h"
+
+static const char *end_of(slice s) {
+    return s.ptr + s.len;
+}
+
+static slice between(const char *start, const char *end) {
+    return (slice){start, (size_t)(end - start)};
+}
+
+/* Fails with "cannot set a.b[2]: a.b is ...", where the second path has the first `depth` steps. */
+static bool refuse(json_path path, size_t depth, const char *is, const char *detail, error *err) {
+    buffer text = {0};
+    json_path_write(&text, path);
+    buffer_add_text(&text, depth ? ": " : ": the data");
+    json_path_write(&text, (json_path){path.steps, depth});
+    error_format(err, ERROR_INVALID, "cannot set %s is %s%s", buffer_text(&text), is, detail);
+    buffer_free(&text);
+    return false;
+}
+
+static bool write_key(buffer *room, const json_step *step, error *err) {
+    if (step->position) return true;
+    if (!json_write_string(room, step->key))
+        return error_set(err, ERROR_INVALID, "a key of the path is not valid UTF-8");
+    buffer_add_char(room, ':');
+    return true;
+}
+
+/* Writes `json` inside new containers for the steps from `depth` on. */
+static bool write_nested(buffer *room, json_path path, size_t depth, slice json, error *err) {
+    for (size_t i = depth; i < path.count; i++) {
+        if (path.steps[i].position > 1)
+            return refuse(path, i, "missing", ", and a new array starts at position 1", err);
+        buffer_add_char(room, path.steps[i].position ? '[' : '{');
+        if (!write_key(room, &path.steps[i], err)) return false;
+    }
+    buffer_add(room, json);
+    for (size_t i = path.count; i > depth; i--)
+        buffer_add_char(room, path.steps[i - 1].position ? ']' : '}');
+    return true;
+}
+
+/* Starts a new last member or element of `parent`, for the step at `depth`. */
+static bool start_appending(json_value parent, json_path path, size_t depth, buffer *room, slice *cut,
+                            error *err) {
+    const json_step *step = &path.steps[depth];
+    json_type type = json_type_of(parent);
+    if (type != (step->position ? JSON_ARRAY : JSON_OBJECT))
+        return refuse(path, depth, json_type_name(type),
+                      step->position ? ", not an array" : ", not an object", err);
+    if (step->position && json_count(parent, step->position) != step->position - 1)
+        return refuse(path, depth, "too short", ", and an array cannot have gaps", err);
+
+    const char *place = end_of(parent.text) - 1;
+    while (json_is_space(place[-1]))
+        place--;
+    if (place - 1 != parent.text.ptr) buffer_add_char(room, ',');
+    *cut = (slice){place, 0};
+    return write_key(room, step, err);
+}
+
+static bool finish(const buffer *room, size_t start, json_splice *out, error *err) {
+    out->insert = slice_skip(buffer_slice(room), start);
+    return !room->failed || error_no_memory(err);
+}
+
+bool json_splice_set(json_value root, json_path path, slice json, buffer *room, json_splice *out,
+                     error *err) {
+    size_t start = room->len, depth = 0;
+    json_value value = root;
+    out->cut = root.text;
+    while (depth < path.count && json_type_of(value) > JSON_NULL) {
+        json_value parent = value;
+        value = json_find(parent, (json_path){&path.steps[depth], 1});
+        out->cut = value.text;
+        if (!value.text.len && !start_appending(parent, path, depth, room, &out->cut, err)) return false;
+        depth++;
+    }
+    return write_nested(room, path, depth, json, err) && finish(room, start, out, err);
+}
+
+/* Widens the cut to take in a later part, and keeps what lies between. */
+static void cut_also(slice *cut, slice part, buffer *room) {
+    if (cut->ptr) buffer_add(room, between(end_of(*cut), part.ptr));
+    *cut = between(cut->ptr ? cut->ptr : part.ptr, end_of(part));
+}
+
+/* Goes into every member with a step's key, so that what was removed does not survive in an earlier
+ * one. It recurses no deeper than the path is long. */
+static void cut_path(json_value parent, json_path path, slice *cut, buffer *room) {
+    const json_step *step = path.steps;
+    if (json_type_of(parent) != (step->position ? JSON_ARRAY : JSON_OBJECT)) return;
+    json_cursor cursor = json_enter(parent);
+    const char *previous_end = NULL;
+    bool kept_any = false;
+    slice key;
+    json_value value;
+    for (size_t position = 1; json_next(&cursor, &key, &value); position++) {
+        const char *start = key.len ? key.ptr : value.text.ptr;
+        bool matches = step->position ? position == step->position : json_string_equals(key, step->key);
+        bool removed = matches && path.count == 1;
+        /* A comma stays only between two that stay. */
+        if (previous_end && (removed || !kept_any)) cut_also(cut, between(previous_end, start), room);
+        previous_end = end_of(value.text);
+        if (removed)
+            cut_also(cut, between(start, previous_end), room);
+        else if (matches)
+            cut_path(value, (json_path){step + 1, path.count - 1}, cut, room);
+        kept_any |= !removed;
+    }
+}
+
+bool json_splice_remove(json_value root, json_path path, buffer *room, json_splice *out, error *err) {
+    if (!path.count) return error_set(err, ERROR_INVALID, "cannot remove the whole value");
+    size_t start = room->len;
+    out->cut = (slice){0};
+    cut_path(root, path, &out->cut, room);
+    return finish(room, start, out, err);
+}
+
+void json_splice_parts(slice text, json_splice splice, slice parts[3]) {
+    size_t before = splice.cut.ptr ? (size_t)(splice.cut.ptr - text.ptr) : text.len;
+    parts[0] = slice_take(text, before);
+    parts[1] = splice.insert;
+    parts[2] = slice_skip(text, before + splice.cut.len);
+}
