@@ -44,6 +44,17 @@ slice arena_copy(arena *a, slice s) {
     return (slice){copy, s.len};
 }
 
+buffer arena_buffer(arena *a, size_t expected) {
+    char *storage = arena_alloc(a, expected + 1);
+    return storage ? buffer_on(storage, expected + 1) : (buffer){.failed = true};
+}
+
+slice arena_keep(arena *a, buffer *b) {
+    slice kept = b->failed ? (slice){0} : b->borrowed ? buffer_slice(b) : arena_copy(a, buffer_slice(b));
+    buffer_free(b);
+    return kept;
+}
+
 void arena_reset(arena *a) {
     arena_block *kept = a->blocks;
     if (!kept || kept->size > LARGEST_BLOCK) {

@@ -1,6 +1,7 @@
 /* Many small allocations that end together. A zeroed arena is empty and ready. One thread at a time. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/macros.h"
 #include "base/slice.h"
 
@@ -32,6 +33,13 @@ void *arena_array(arena *a, size_t count, size_t item_size);
 
 /* A copy with a NUL after it. Its `ptr` is NULL when memory ran out. */
 slice arena_copy(arena *a, slice s);
+
+/* A buffer that starts with room for `expected` bytes in the arena. */
+buffer arena_buffer(arena *a, size_t expected);
+
+/* Ends such a buffer, and gives its contents, which move into the arena only if they had outgrown it.
+ * Their `ptr` is NULL when memory ran out. */
+slice arena_keep(arena *a, buffer *b);
 
 /* Ends every allocation, but keeps one block of modest size for the next round. */
 void arena_reset(arena *a);

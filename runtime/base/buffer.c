@@ -5,11 +5,14 @@
 
 char *buffer_grow(buffer *b, size_t more) {
     /* One spare byte, so that buffer_text never has to move the contents. */
-    if (more >= SIZE_MAX / 2 - b->len ||
-        !array_reserve(&b->ptr, &b->capacity, MAX(b->len + more + 1, 64), 1)) {
+    char *grown = b->borrowed ? NULL : b->ptr;
+    size_t capacity = b->borrowed ? 0 : b->capacity;
+    if (more >= SIZE_MAX / 2 - b->len || !array_reserve(&grown, &capacity, MAX(b->len + more + 1, 64), 1)) {
         b->failed = true;
         return NULL;
     }
+    if (b->borrowed && b->len) memcpy(grown, b->ptr, b->len);
+    *b = (buffer){grown, b->len, capacity, b->failed};
     return b->ptr + b->len;
 }
 
@@ -53,7 +56,7 @@ const char *buffer_text(buffer *b) {
 }
 
 void buffer_free(buffer *b) {
-    free(b->ptr);
+    if (!b->borrowed) free(b->ptr);
     *b = (buffer){0};
 }
 

@@ -13,7 +13,13 @@ typedef struct {
     char *ptr;
     size_t len, capacity;
     bool failed;
+    bool borrowed; /* It is still in the storage given to buffer_on. */
 } buffer;
+
+/* A buffer that starts in the caller's storage, and allocates only if it outgrows that. Free it as usual. */
+static inline buffer buffer_on(char *storage, size_t size) {
+    return (buffer){.ptr = storage, .capacity = size, .borrowed = true};
+}
 
 char *buffer_grow(buffer *b, size_t more);
 
