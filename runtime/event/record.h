@@ -17,7 +17,7 @@
  * mode with one copy. Any other, and one that JSON text would not give back exactly, is a table:
  *
  *     number   the depth limit for reading its data
- *     number   how many attributes come before the data
+ *     number   how many attributes come before the data; 2^32 - 1 if it follows all, also those added later
  *     for each attribute: a byte for its type (1 string, 2 boolean, 3 integer), then three strings:
  *              its name, its string form, and the JSON member that it came as (or nothing)
  *     byte     0

@@ -26,7 +26,7 @@ typedef struct {
 bool statuses_open(slice text, unsigned max_depth, arena *a, statuses_body *out, error *err);
 
 /* The caller gives each member of its batch its `id` and `source`; this fills in the rest. An entry
- * belongs to the member at its `index`, else to the one with its `id` (and `source`, if it has one).
+ * belongs to the member at its `index`, unless its `id` (with `source`, if it has one) names another.
  * A member's status is 0 when no entry is surely its own, or its entries disagree. Fails only for
  * want of memory. */
 bool statuses_match(const statuses_body *body, event_status *members, size_t count, arena *a, error *err);

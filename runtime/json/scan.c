@@ -42,10 +42,18 @@ static bool scan(slice text, slice value, unsigned max_depth, json_block *blocks
     return error_set(err, ERROR_INVALID, "invalid JSON at byte %zu: %s", offset, cause);
 }
 
+size_t json_notes_size(size_t text_len) {
+    return sizeof(json_notes) + json_block_count(text_len) * sizeof(json_block);
+}
+
 bool json_scan(slice text, unsigned max_depth, arena *a, json_value *out, error *err) {
+    void *memory = arena_alloc(a, json_notes_size(text.len));
+    return memory ? json_scan_into(text, max_depth, memory, out, err) : error_no_memory(err);
+}
+
+bool json_scan_into(slice text, unsigned max_depth, void *memory, json_value *out, error *err) {
     slice value = json_trim(text);
-    json_notes *notes = arena_alloc(a, sizeof *notes + json_block_count(value.len) * sizeof(json_block));
-    if (!notes) return error_no_memory(err);
+    json_notes *notes = memory;
     notes->text = value.ptr;
     if (!scan(text, value, max_depth, notes->blocks, err)) return false;
     *out = (json_value){value, notes};

@@ -21,6 +21,10 @@ typedef struct {
  * ERROR_INVALID: "invalid JSON at byte 7: expected a value". A leading byte order mark is skipped. */
 bool json_scan(slice text, unsigned max_depth, arena *a, json_value *out, error *err);
 
+/* The same with the notes in the caller's memory, which is aligned as an arena's is. */
+size_t json_notes_size(size_t text_len);
+bool json_scan_into(slice text, unsigned max_depth, void *memory, json_value *out, error *err);
+
 /* The same check without notes, and without allocating. */
 bool json_validate(slice text, unsigned max_depth, error *err);
 

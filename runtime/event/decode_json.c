@@ -1,0 +1,182 @@
+/* Structured and batch mode. */
+#include "base/encoding.h"
+#include "event/decode.h"
+#include "event/receive.h"
+#include "json/string.h"
+
+/* The member that holds the data. What it means is known only once all attributes are. */
+typedef struct {
+    json_value value;
+    slice spelling;
+    bool base64;
+} data_member;
+
+static bool take_data(event *ev, data_member *data, data_member given, error *err) {
+    if (!data->value.text.len) {
+        *data = given;
+        ev->data.place = ev->attributes.count;
+        return true;
+    }
+    ev->spelling = (slice){0};
+    if (data->base64 != given.base64)
+        return error_set(err, ERROR_INVALID, "an event cannot have both data and data_base64");
+    return slice_equal(data->value.text, given.value.text) ||
+           error_set(err, ERROR_INVALID, "\"%s\" is given twice, with different values",
+                     given.base64 ? "data_base64" : "data");
+}
+
+static bool take_attribute(event *ev, name_kind kind, slice name, slice spelling, json_value value,
+                           error *err) {
+    event_attribute attribute;
+    json_type type = json_type_of(value);
+    if (LIKELY(type == JSON_STRING)) {
+        attribute = (event_attribute){
+            .name = name, .text = json_string_value(value.text, ev->arena), .type = ATTRIBUTE_STRING};
+        if (!attribute.text.ptr) return error_no_memory(err);
+    } else if (name_kind_is_core(kind)) {
+        return error_set(err, ERROR_INVALID, "%.*s must be a string, not %s", SLICE_ARG(name),
+                         json_type_name(type));
+    } else if (type == JSON_NUMBER) {
+        attribute = attribute_of_number(name, value.text);
+        if (attribute.type == ATTRIBUTE_STRING) ev->spelling = spelling = (slice){0};
+    } else if (type == JSON_TRUE || type == JSON_FALSE) {
+        attribute = attribute_of_boolean(name, type == JSON_TRUE);
+    } else {
+        return error_set(err, ERROR_INVALID,
+                         "\"%.*s\" is %s; an attribute must be a string, a boolean or an integer",
+                         SLICE_ARG(slice_take(name, 100)), json_type_name(type));
+    }
+    attribute.spelling = spelling;
+    return table_receive(ev, kind, &attribute, err);
+}
+
+/* For a key with escapes, capitals or worse. Lowering it ends the member's spelling. */
+static bool read_odd_name(event *ev, slice key, slice *name, slice *spelling, error *err) {
+    slice given = *name = json_string_value(key, ev->arena);
+    if (!given.ptr) return error_no_memory(err);
+    if (!receive_name(name, ev->arena, err)) return false;
+    if (!slice_equal(*name, given)) ev->spelling = *spelling = (slice){0};
+    return name_is_well_formed(*name) || slice_equal(*name, SLICE("data_base64")) ||
+           event_check_name(given, err);
+}
+
+static bool take_member(event *ev, data_member *data, slice key, json_value value, error *err) {
+    slice name = json_string_inside(key);
+    slice spelling = {key.ptr, (size_t)(value.text.ptr - key.ptr) + value.text.len};
+    if (UNLIKELY(!name_is_well_formed(name)) && !read_odd_name(ev, key, &name, &spelling, err)) return false;
+    name_kind kind = name_kind_of(name);
+    if (kind != NAME_DATA && json_type_of(value) == JSON_NULL) {
+        ev->spelling = (slice){0};
+        return true;
+    }
+    bool base64 = slice_equal(name, SLICE("data_base64"));
+    if (kind == NAME_DATA || base64) return take_data(ev, data, (data_member){value, spelling, base64}, err);
+    return take_attribute(ev, kind, name, spelling, value, err);
+}
+
+static bool decode_base64(event *ev, json_value value, const char *name, error *err) {
+    if (json_type_of(value) != JSON_STRING)
+        return error_set(err, ERROR_INVALID, "%s must be a string of base64", name);
+    slice text = json_string_value(value.text, ev->arena);
+    if (!text.ptr) return error_no_memory(err);
+    buffer bytes = arena_buffer(ev->arena, text.len / 4 * 3 + 2);
+    bool valid = base64_decode(&bytes, text);
+    ev->data.bytes = arena_keep(ev->arena, &bytes);
+    if (!ev->data.bytes.ptr) return error_no_memory(err);
+    return valid || error_set(err, ERROR_INVALID, "%s is not valid base64", name);
+}
+
+static bool settle_data(event *ev, const data_member *member, bool old_base64, error *err) {
+    event_payload *data = &ev->data;
+    if (!member->value.text.len) return true;
+    data->present = true;
+    data->is_json = media_is_json(ev->content_type);
+    if (old_base64 && !member->base64) return decode_base64(ev, member->value, "data", err);
+    data->spelling = member->spelling;
+    if (member->base64) return decode_base64(ev, member->value, "data_base64", err);
+
+    if (!data->is_json) data->is_json = !event_find(ev, SLICE("datacontenttype"));
+    if (!data->is_json && json_type_of(member->value) == JSON_STRING) {
+        data->bytes = json_string_value(member->value.text, ev->arena);
+        return data->bytes.ptr || error_no_memory(err);
+    }
+    data->bytes = member->value.text;
+    data->notes = member->value.notes;
+    data->known_valid = true;
+    return true;
+}
+
+static bool read_object(event *ev, json_value object, error *err) {
+    if (json_type_of(object) != JSON_OBJECT)
+        return error_set(err, ERROR_INVALID, "an event must be a JSON object, not %s",
+                         json_type_name(json_type_of(object)));
+    data_member data = {0};
+    json_cursor cursor = json_enter(object);
+    slice key;
+    for (json_value value; json_next(&cursor, &key, &value);) {
+        /* Beyond the usual few, counting first saves growing step by step. */
+        bool full = ev->attributes.count && ev->attributes.count == ev->attributes.capacity;
+        if (UNLIKELY(full) && !table_reserve(ev, json_count(object, SIZE_MAX) - ev->attributes.count, err))
+            return false;
+        if (!take_member(ev, &data, key, value, err)) return false;
+    }
+    bool old_base64;
+    return receive_version(ev, &old_base64, err) && event_check(ev, err) &&
+           settle_data(ev, &data, old_base64, err);
+}
+
+/* Tells the sender which event failed, when its fault came before its id or source. */
+static void recover_text(slice *text, json_value object, slice name, arena *a) {
+    json_value value = json_member(object, name);
+    if (!text->len && json_type_of(value) == JSON_STRING) *text = json_string_value(value.text, a);
+}
+
+bool event_decode_object(json_value object, unsigned max_depth, arena *a, event *out, error *err) {
+    table_init(out, a, max_depth);
+    out->spelling = object.text;
+    out->came_structured = true;
+    if (read_object(out, object, err)) return true;
+    recover_text(&out->id, object, SLICE("id"), a);
+    recover_text(&out->source, object, SLICE("source"), a);
+    return false;
+}
+
+bool event_decode_structured(slice text, unsigned max_depth, arena *a, event *out, error *err) {
+    table_init(out, a, max_depth);
+    json_value root;
+    if (!json_scan(text, out->data.max_depth, a, &root, err)) return false;
+    if (json_type_of(root) == JSON_ARRAY)
+        return error_set(err, ERROR_INVALID,
+                         "the body is an array; send a batch with Content-Type: " MEDIA_BATCH);
+    return event_decode_object(root, max_depth, a, out, err);
+}
+
+bool event_decode_array(json_value array, const decode_options *options, arena *a, event_message *out,
+                        error *err) {
+    json_type type = json_type_of(array);
+    if (type != JSON_ARRAY)
+        return error_set(err, ERROR_INVALID, "a batch must be a JSON array, not %s%s", json_type_name(type),
+                         type == JSON_OBJECT ? "; send one event with Content-Type: " MEDIA_STRUCTURED : "");
+    size_t count = json_count(array, MIN(options->max_batch, SIZE_MAX - 1) + 1);
+    if (count > options->max_batch)
+        return error_set(err, ERROR_TOO_LARGE, "the batch has more events than the limit of %zu",
+                         options->max_batch);
+    *out = (event_message){EVENT_BATCH, arena_alloc(a, count * sizeof *out->members), count};
+    if (!out->members) return error_no_memory(err);
+
+    json_cursor cursor = json_enter(array);
+    json_value object;
+    for (event_member *member = out->members; json_next(&cursor, NULL, &object); member++) {
+        member->error = NULL;
+        if (event_decode_object(object, options->max_depth, a, &member->event, err)) continue;
+        member->error = arena_copy(a, slice_of(err->message)).ptr;
+        if (!member->error || err->kind == ERROR_NO_MEMORY) return error_no_memory(err);
+    }
+    return true;
+}
+
+bool event_decode_batch(slice text, const decode_options *options, arena *a, event_message *out, error *err) {
+    json_value root;
+    return json_scan(text, MIN(options->max_depth, EVENT_MAX_DEPTH), a, &root, err) &&
+           event_decode_array(root, options, a, out, err);
+}

@@ -1,0 +1,101 @@
+#include "event/file.h"
+
+#include "base/utf8.h"
+#include "json/value.h"
+
+typedef struct {
+    event_file *file;
+    size_t capacity;
+    arena *arena;
+    const char *counted; /* Where `line` was last right. */
+    size_t line;
+} reader;
+
+static uint32_t code_unit(slice bytes, size_t at, bool big_endian) {
+    if (at + 2 > bytes.len) return 0;
+    return (uint32_t)(unsigned char)bytes.ptr[at + !big_endian] << 8 |
+           (unsigned char)bytes.ptr[at + big_endian];
+}
+
+/* What is no character becomes a byte that is no UTF-8, so that the scanner finds it and its line. */
+static slice from_utf16(slice bytes, bool big_endian, arena *a) {
+    char *text = arena_alloc(a, bytes.len / 2 * 3 + 4);
+    size_t len = 0;
+    for (size_t at = 0; text && at < bytes.len; at += 2) {
+        uint32_t c = code_unit(bytes, at, big_endian), next = code_unit(bytes, at + 2, big_endian);
+        if ((c & 0xFC00) == 0xD800 && (next & 0xFC00) == 0xDC00) {
+            c = 0x10000 + ((c & 0x3FF) << 10) + (next & 0x3FF);
+            at += 2;
+        }
+        if ((c >= 0xD800 && c <= 0xDFFF) || at + 2 > bytes.len)
+            text[len++] = '\xFF';
+        else
+            len += utf8_encode(c, text + len);
+    }
+    return (slice){text, len};
+}
+
+/* JSON starts with ASCII, so UTF-16 shows by a zero byte even without its mark. */
+static bool to_utf8(slice *bytes, arena *a, error *err) {
+    if (bytes->len < 2) return true;
+    if (slice_starts_with(*bytes, SLICE("\xFF\xFE\0\0")) || slice_starts_with(*bytes, SLICE("\0\0\xFE\xFF")))
+        return error_set(err, ERROR_INVALID, "the text is UTF-32; save it as UTF-8");
+    bool big_endian = !bytes->ptr[0] || slice_starts_with(*bytes, SLICE("\xFE\xFF"));
+    if (!big_endian && bytes->ptr[1] && !slice_starts_with(*bytes, SLICE("\xFF\xFE"))) return true;
+    *bytes = from_utf16(*bytes, big_endian, a);
+    return bytes->ptr || error_no_memory(err);
+}
+
+/* `at` never goes back. */
+static size_t line_at(reader *r, const char *at) {
+    for (; r->counted < at; r->counted++)
+        r->line += *r->counted == '\n';
+    return r->line;
+}
+
+static bool add_entry(reader *r, slice json, error *err) {
+    event_file *file = r->file;
+    if (file->count == r->capacity) {
+        r->capacity = MAX(2 * r->capacity, 16);
+        event_file_entry *entries = arena_array(r->arena, r->capacity, sizeof *entries);
+        if (!entries) return error_no_memory(err);
+        if (file->count) memcpy(entries, file->entries, file->count * sizeof *entries);
+        file->entries = entries;
+    }
+    file->entries[file->count++] = (event_file_entry){json, line_at(r, json.ptr)};
+    return true;
+}
+
+static bool add_elements(reader *r, slice json, error *err) {
+    json_value array;
+    if (!json_scan(json, JSON_MAX_DEPTH, r->arena, &array, err)) return false;
+    r->file->has_array = true;
+    json_cursor cursor = json_enter(array);
+    for (json_value element; json_next(&cursor, NULL, &element);) {
+        if (!add_entry(r, element.text, err)) return false;
+    }
+    return true;
+}
+
+static bool refuse(reader *r, slice text, size_t offset, const char *cause, error *err) {
+    size_t first = line_at(r, text.ptr), line = line_at(r, text.ptr + offset);
+    if (line == first) return error_set(err, ERROR_INVALID, "line %zu: invalid JSON: %s", line, cause);
+    return error_set(err, ERROR_INVALID, "line %zu: invalid JSON: %s, in the value that starts on line %zu",
+                     line, cause, first);
+}
+
+bool event_file_parse(slice bytes, arena *a, event_file *out, error *err) {
+    *out = (event_file){0};
+    if (!to_utf8(&bytes, a, err)) return false;
+    reader r = {.file = out, .arena = a, .counted = bytes.ptr, .line = 1};
+    /* Files that were joined together have a byte order mark before any value. */
+    for (slice rest = bytes; (rest = json_trim(slice_trim(rest))).len;) {
+        size_t end;
+        const char *cause = json_measure(rest, JSON_MAX_DEPTH, &end);
+        if (cause) return refuse(&r, rest, end, cause, err);
+        slice json = slice_take(rest, end);
+        if (!(json.ptr[0] == '[' ? add_elements(&r, json, err) : add_entry(&r, json, err))) return false;
+        rest = slice_skip(rest, end);
+    }
+    return true;
+}
