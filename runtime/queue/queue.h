@@ -88,9 +88,9 @@ typedef struct queue_fetch {
         task task;
         timer timer;
         list_link link;
-        void *owner;
+        queue *owner;
         int64_t next_due_ms;
-        int state;
+        bool running, interrupted;
     } internal;
 } queue_fetch;
 
@@ -159,15 +159,17 @@ typedef struct queue_transaction {
  * back at once, and is written within 100 ms. Commits from one thread take effect in order. */
 typedef struct queue_commit {
     queue_transaction *transactions;
-    bool atomic; /* If one is refused, none is stored. A duplicate is no refusal. */
+    /* If one is refused, none is stored. A duplicate is no refusal. An empty backlog admits them all. */
+    bool atomic;
     loop *loop;
     void (*done)(struct queue_commit *);
 
     /* The queue's own. Zero it once. */
     struct {
-        task task;
+        task task, nudge;
         list_link link;
-        void *owner;
+        queue *owner;
+        struct queue_commit *next_done;
     } internal;
 } queue_commit;
 
@@ -199,6 +201,10 @@ queue *queue_open(const queue_options *options, error *err);
  * never settled are freed. */
 void queue_close(queue *q);
 
+/* Takes back every item that was fetched and never settled, as a restart would. For a queue that
+ * outlives its fetchers. Every commit and fetch has called back by now. */
+void queue_reclaim(queue *q);
+
 queue_traits queue_traits_of(const queue *q);
 
 /* False while storage is failing. It turns true again unaided. */
@@ -212,12 +218,13 @@ slice queue_destination_name(const queue_destination *destination);
 
 typedef struct {
     queue_destination *destination;
-    uint64_t max_bytes;  /* Of bodies, dead letters included. */
+    uint64_t max_bytes;  /* Of bodies, dead letters included. 0 for no limit. */
     bool drop_when_full; /* Count and discard entries that do not fit, instead of refusing. */
     uint64_t max_open;   /* For a join: the most open groups. 0 for anything else. */
     bool ordered;        /* Its entries may have keys. */
 } queue_settings;
 
 /* Says which destinations the pipeline has now. Every other one is parked: it keeps its backlog and
- * its last limits, and still takes appends. Takes effect before later commits and fetches. */
+ * its last limits, and still takes appends. Takes effect before later commits and fetches, and
+ * does not wait for the disk. */
 bool queue_declare(queue *q, const queue_settings *settings, size_t count, error *err);

@@ -1,0 +1,1 @@
+weir_module(queue USES base LINKS PkgConfig::SQLITE)

@@ -1,0 +1,53 @@
+#include "queue/backend.h"
+
+bool queue_visit_stats(queue *q, void (*visit)(void *context, const queue_stats *), void *context,
+                       error *err) {
+    return q->backend->admin->visit_stats(q, visit, context, err);
+}
+
+bool queue_set_paused(queue *q, queue_destination *destination, bool paused, error *err) {
+    return q->backend->admin->set_paused(q, destination, paused, err);
+}
+
+bool queue_peek(queue *q, queue_destination *destination, size_t max_count,
+                void (*visit)(void *context, const queue_waiting *), void *context, error *err) {
+    return q->backend->admin->peek(q, destination, max_count, visit, context, err);
+}
+
+bool queue_move(queue *q, queue_destination *from, queue_destination *to, uint64_t *count, error *err) {
+    *count = 0;
+    if (from == to)
+        return error_set(err, ERROR_INVALID, "cannot move the backlog of \"%s\" to itself",
+                         from->name.key.ptr);
+    return q->backend->admin->move(q, from, to, count, err);
+}
+
+bool queue_purge(queue *q, queue_destination *destination, uint64_t *count, error *err) {
+    *count = 0;
+    return q->backend->admin->purge(q, destination, count, err);
+}
+
+bool queue_visit_letters(queue *q, const queue_letter_filter *filter, size_t max_count,
+                         bool (*visit)(void *context, const queue_stored_letter *), void *context,
+                         error *err) {
+    return q->backend->admin->visit_letters(q, filter, max_count, visit, context, err);
+}
+
+bool queue_replay_letters(queue *q, const uint64_t *ids, size_t count, uint64_t *done, error *err) {
+    *done = 0;
+    return q->backend->admin->replay_letters(q, ids, count, done, err);
+}
+
+bool queue_purge_letters(queue *q, const uint64_t *ids, size_t count, uint64_t *done, error *err) {
+    *done = 0;
+    return q->backend->admin->purge_letters(q, ids, count, done, err);
+}
+
+bool queue_blob_last_named(queue *q, slice blob, int64_t *when_ms, error *err) {
+    *when_ms = 0;
+    return q->backend->admin->blob_last_named(q, blob, when_ms, err);
+}
+
+bool queue_forget_blobs(queue *q, int64_t before_ms, error *err) {
+    return q->backend->admin->forget_blobs(q, before_ms, err);
+}

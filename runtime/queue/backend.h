@@ -1,0 +1,99 @@
+/* What a back end gives the queue's front, and what it gets from it.
+ *
+ * The front keeps the names, makes the callbacks, and does a fetch's waiting on the fetcher's own
+ * loop. So a back end never waits for work to fall due: it answers each fetch with what is due now,
+ * and stirs a destination when that may have changed. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/map.h"
+#include "queue/admin.h"
+
+#define QUEUE_NEVER INT64_MAX
+
+/* Each has the meaning of its namesake in queue/admin.h. */
+typedef struct {
+    bool (*visit_stats)(queue *q, void (*visit)(void *, const queue_stats *), void *context, error *err);
+    bool (*set_paused)(queue *q, queue_destination *destination, bool paused, error *err);
+    bool (*peek)(queue *q, queue_destination *destination, size_t max_count,
+                 void (*visit)(void *, const queue_waiting *), void *context, error *err);
+    bool (*move)(queue *q, queue_destination *from, queue_destination *to, uint64_t *count, error *err);
+    bool (*purge)(queue *q, queue_destination *destination, uint64_t *count, error *err);
+    bool (*visit_letters)(queue *q, const queue_letter_filter *filter, size_t max_count,
+                          bool (*visit)(void *, const queue_stored_letter *), void *context, error *err);
+    bool (*replay_letters)(queue *q, const uint64_t *ids, size_t count, uint64_t *done, error *err);
+    bool (*purge_letters)(queue *q, const uint64_t *ids, size_t count, uint64_t *done, error *err);
+    bool (*blob_last_named)(queue *q, slice blob, int64_t *when_ms, error *err);
+    bool (*forget_blobs)(queue *q, int64_t before_ms, error *err);
+} queue_admin_table;
+
+typedef struct {
+    /* Of the back end's own struct, which begins with a queue_destination and starts out zeroed. */
+    size_t destination_size;
+
+    /* Sets each transaction's outcome, then calls queue_commits_finish, at once or from any thread. */
+    void (*commit)(queue *q, queue_commit *commit);
+    /* Both or neither. They run on the commit's loop around its callback, and let the items it settled
+     * stay readable through it. The second gets what the first returned; the queue may be closed by then. */
+    void *(*before_callback)(queue *q, queue_commit *commit);
+    void (*after_callback)(void *held);
+
+    /* Sets `items` and `count` to what is due, then calls queue_fetch_answer, at once or from any thread. */
+    void (*fetch)(queue *q, queue_fetch *fetch);
+
+    void (*hasten)(queue *q, queue_destination *destination);
+    bool (*declare)(queue *q, const queue_settings *settings, size_t count, error *err);
+    void (*reclaim)(queue *q);
+
+    /* Ends with queue_finish, and frees the queue. */
+    void (*close)(queue *q);
+
+    const queue_admin_table *admin;
+} queue_backend;
+
+struct queue_destination {
+    map_entry name;
+    queue_destination *older; /* The one named before it. */
+
+    pthread_mutex_t lock;
+    queue_fetch *sleeper; /* The fetch that waits to be stirred. */
+    bool stirred;         /* Since its fetch last asked the back end. */
+};
+
+/* A back end's own struct begins with this. */
+struct queue {
+    const queue_backend *backend;
+    queue_traits traits;
+    const virtual_clock *clock;
+    logger *log;
+    atomic_bool healthy;
+
+    pthread_mutex_t names_lock;
+    map names;
+    _Atomic(queue_destination *) newest; /* Any thread may follow `older` from here, without a lock. */
+};
+
+void queue_init(queue *q, const queue_backend *backend, queue_traits traits, const queue_options *options);
+
+/* Frees the destinations. */
+void queue_finish(queue *q);
+
+/* Whether it holds nothing but the settlements that may be written after the callback. */
+bool queue_commit_is_lazy(const queue_commit *commit);
+
+/* Gives every transaction this outcome. */
+void queue_commit_refuse(queue_commit *commit, queue_outcome outcome);
+
+/* Has their loops call back for these commits, which are linked by `internal.link`. Empties the list. */
+void queue_commits_finish(list *commits);
+
+/* The same for one. */
+void queue_commit_finish(queue_commit *commit);
+
+/* `next_due_ms`, on the queue's clock, is when a waiting fetch that got nothing should ask again even
+ * if nobody stirs it. It may be too early, or QUEUE_NEVER. */
+void queue_fetch_answer(queue_fetch *fetch, int64_t next_due_ms);
+
+/* Makes a fetch that waits, or is about to, ask again. */
+void queue_destination_stir(queue_destination *destination);

@@ -1,0 +1,183 @@
+/* An operator's walks along a backlog, by age: to look at it, move it or discard it. */
+#include "queue/ledger/internal.h"
+
+/* The destination's next row after `after`. Its id is QUEUE_NEVER if there is none. */
+static stored_row next_row(ledger *l, const account *a, int64_t after) {
+    stored_row row;
+    if (!STORE(l, next_row, MAX(after, id_make(a->number, 0)), &row) || id_destination(row.id) != a->number)
+        row = (stored_row){.id = QUEUE_NEVER};
+    return row;
+}
+
+/* ---- Peeking ---- */
+
+typedef struct {
+    ledger_job job;
+    account *account;
+    size_t wanted;
+    int64_t after;     /* The last id that was shown. */
+    int64_t run_after; /* The last run that was shown to its end. */
+    void (*visit)(void *, const queue_waiting *);
+    void *context;
+} peek;
+
+static void show(peek *p, const queue_waiting *waiting) {
+    p->visit(p->context, waiting);
+    p->wanted--;
+}
+
+static void show_member(ledger *l, peek *p, const ticket *member, bool in_line) {
+    ledger_lock(l);
+    bool waiting = member->waiting;
+    ledger_unlock(l);
+    if (member->gone || (!in_line && !waiting)) return;
+    int64_t ms = member->run->committed_ms;
+    queue_entry entry = {.destination = &p->account->destination, .body = member->item.entry.body};
+    show(p, &(queue_waiting){.entry = entry, .committed_ms = ms, .due_ms = ms, .fetched = !waiting});
+}
+
+/* A part is shown with the state of its group. */
+static void show_row(ledger *l, peek *p, stored_row row) {
+    stored_row state = row;
+    if (row.kind == ROW_GROUP || row.kind == ROW_OPEN_GROUP) return;
+    if (row.kind == ROW_PART && !(rows_get(l, row.group, &state) && rows_get(l, row.id, &row))) return;
+    slice body = {0};
+    if (!STORE(l, row_body, row.id, &body)) return;
+    bool hastened = state.outage && state.outage <= p->account->in_force.hastenings;
+    queue_part part;
+    show(p, &(queue_waiting){.entry = rows_entry(p->account, &row, body, &part),
+                             .committed_ms = row.committed_ms,
+                             .due_ms = hastened ? MIN(state.due_ms, l->now_ms) : state.due_ms,
+                             .attempts = state.attempts,
+                             .fetched = rows_is_fetched(l, state.id),
+                             .behind_key = row.kind == ROW_BEHIND,
+                             .reason = row.reason});
+}
+
+/* Shows the rows before `id`. False if the step has to end first. */
+static bool show_rows_before(ledger *l, peek *p, int64_t id, size_t *budget) {
+    for (; p->wanted && *budget; --*budget) {
+        stored_row row = next_row(l, p->account, p->after);
+        if (row.id >= id) return true;
+        p->after = row.id;
+        show_row(l, p, row);
+    }
+    return false;
+}
+
+static bool show_run(ledger *l, peek *p, const run *r, bool in_line, size_t *budget) {
+    for (const ticket *member = r->members; member < r->members + r->count; member++) {
+        if (member->id <= p->after || member->gone) continue;
+        if (!show_rows_before(l, p, member->id, budget)) return false;
+        p->after = member->id;
+        show_member(l, p, member, in_line);
+        --*budget;
+    }
+    p->run_after = r->id;
+    return true;
+}
+
+static bool show_unread_runs(ledger *l, peek *p, size_t *budget) {
+    account *a = p->account;
+    stored_run stored;
+    while (a->unread && STORE(l, next_run, MAX(p->run_after, a->read_up_to), &stored) &&
+           id_destination(stored.id) == a->number) {
+        run *r = run_decode(&a->destination, &stored);
+        if (!r) store_fail_for_memory(l->store);
+        bool finished = r && show_run(l, p, r, false, budget);
+        run_release(r);
+        if (!finished) return false;
+    }
+    return true;
+}
+
+static void peek_step(ledger *l, ledger_job *job) {
+    peek *p = CONTAINER_OF(job, peek, job);
+    size_t budget = STEP_COUNT;
+    bool going = true;
+    for (list_link *link = p->account->runs.first; link && going; link = link->next) {
+        const run *r = CONTAINER_OF(link, run, link);
+        if (r->id > p->run_after) going = show_run(l, p, r, true, &budget);
+    }
+    going = going && show_unread_runs(l, p, &budget) && show_rows_before(l, p, QUEUE_NEVER, &budget);
+    job->more = !going && p->wanted;
+}
+
+bool ledger_peek(queue *q, queue_destination *destination, size_t max_count,
+                 void (*visit)(void *, const queue_waiting *), void *context, error *err) {
+    peek p = {{.step = peek_step}, account_of(destination), max_count, .visit = visit, .context = context};
+    return ledger_run_job(q, &p.job, err);
+}
+
+/* ---- Moving and purging ---- */
+
+typedef struct {
+    ledger_job job;
+    account *from;
+    account *to;   /* NULL to discard. */
+    int64_t after; /* The last row that was dealt with. */
+    int64_t up_to; /* Later entries stay, or a steady flow would keep the job from ending. */
+    uint64_t saved, count;
+} clearing;
+
+static ticket *take_member_before(ledger *l, account *a, int64_t id) {
+    line_fill(l, a);
+    ledger_lock(l);
+    ticket *member = line_first(a);
+    if (member && member->id >= id) member = NULL;
+    if (member) line_take(l, member);
+    ledger_unlock(l);
+    return member;
+}
+
+static void clear_away(ledger *l, clearing *c, ticket *t, bool closed_group) {
+    for (const queue_entry *entry = &t->item.entry; entry; entry = entry->next) {
+        if (c->to) ledger_append(l, c->to, entry);
+        c->count++;
+    }
+    stored_row group;
+    if (c->to && closed_group && groups_find_open(l, c->to, t->item.entry.key, &group))
+        groups_close(l, c->to, &group);
+    t->settler = BY_OPERATOR;
+    t->end = c->to ? END_UNCOUNTED : END_DROPPED;
+    ledger_settle(l, t);
+}
+
+static void clearing_step(ledger *l, ledger_job *job) {
+    clearing *c = CONTAINER_OF(job, clearing, job);
+    account *a = c->from;
+    if (!c->up_to) c->up_to = id_make(a->number, a->counts.last_sequence);
+    c->saved = c->count;
+    stored_row row = next_row(l, a, c->after);
+    for (size_t count = 0, bytes = 0; count < STEP_COUNT && bytes < STEP_BYTES; count++) {
+        ticket *t = take_member_before(l, a, MIN(row.id, c->up_to + 1));
+        if (t) {
+            bytes += t->bytes;
+            clear_away(l, c, t, false);
+            continue;
+        }
+        if (row.id > c->up_to || l->store->failed) return;
+        c->after = row.id;
+        if (row.kind != ROW_PART && !rows_is_fetched(l, row.id)) t = rows_take(l, a, &row);
+        if (t) clear_away(l, c, t, row.kind == ROW_GROUP);
+        bytes += row.bytes;
+        row = next_row(l, a, c->after);
+    }
+    job->more = true;
+}
+
+static bool clear(queue *q, account *from, account *to, uint64_t *count, error *err) {
+    clearing c = {{.step = clearing_step, .changes = true}, from, to};
+    bool succeeded = ledger_run_job(q, &c.job, err);
+    *count = succeeded ? c.count : c.saved;
+    return succeeded;
+}
+
+bool ledger_move(queue *q, queue_destination *from, queue_destination *to, uint64_t *count, error *err) {
+    return clear(q, account_of(from), account_of(to), count, err) &&
+           letters_move(q, account_of(from), account_of(to), err);
+}
+
+bool ledger_purge(queue *q, queue_destination *destination, uint64_t *count, error *err) {
+    return clear(q, account_of(destination), NULL, count, err);
+}

@@ -1,0 +1,141 @@
+/* The operator's calls that walk no backlog and no letters: stats, pausing, and blobs. */
+#include <stdlib.h>
+
+#include "queue/ledger/internal.h"
+
+/* ---- Stats ---- */
+
+typedef struct {
+    ledger_job job;
+    queue_stats *all;
+    size_t count;
+} census;
+
+static int64_t oldest_run_ms(ledger *l, const account *a) {
+    list_each (link, &a->runs) {
+        const run *r = CONTAINER_OF(link, run, link);
+        if (r->left) return r->committed_ms;
+    }
+    stored_run stored;
+    bool found =
+        a->unread && STORE(l, next_run, a->read_up_to, &stored) && id_destination(stored.id) == a->number;
+    return found ? stored.committed_ms : QUEUE_NEVER;
+}
+
+static int64_t oldest_ms(ledger *l, const account *a) {
+    if (!a->counts.backlog) return 0;
+    int64_t ms = oldest_run_ms(l, a);
+    stored_row row;
+    if (STORE(l, next_row, id_make(a->number, 0), &row) && id_destination(row.id) == a->number)
+        ms = MIN(ms, row.committed_ms);
+    return ms == QUEUE_NEVER ? 0 : ms;
+}
+
+static queue_stats stats_of(ledger *l, account *a) {
+    ledger_lock(l);
+    uint64_t fetched = a->fetched - a->leaving;
+    ledger_unlock(l);
+    return (queue_stats){.destination = &a->destination,
+                         .backlog = a->counts.backlog,
+                         .bytes = a->counts.bytes,
+                         .fetched = fetched,
+                         .dead = a->counts.dead,
+                         .open_groups = a->counts.open_groups,
+                         .oldest_ms = oldest_ms(l, a),
+                         .delivered = a->counts.delivered,
+                         .dropped = a->counts.dropped,
+                         .replaced_parts = a->counts.replaced_parts,
+                         .damaged = a->counts.damaged,
+                         .paused = a->in_force.paused,
+                         .parked = !a->in_force.declared};
+}
+
+static void census_step(ledger *l, ledger_job *job) {
+    census *c = CONTAINER_OF(job, census, job);
+    for (size_t i = 0; i < l->account_count && !job->more; i++) {
+        account *a = l->accounts[i];
+        job->more = a->counts.open_groups && groups_close_expired(l, a, STEP_COUNT) <= l->now_ms;
+    }
+    /* Storage that cannot save the closings would keep this going for ever. */
+    job->more = job->more && l->queue.healthy;
+    if (job->more || !l->account_count) return;
+    c->all = malloc(l->account_count * sizeof *c->all);
+    if (!c->all) store_fail_for_memory(l->store);
+    for (size_t i = 0; c->all && i < l->account_count; i++) {
+        account *a = l->accounts[i];
+        if (a->in_force.declared || a->counts.backlog || a->counts.dead) c->all[c->count++] = stats_of(l, a);
+    }
+}
+
+static int compare_names(const void *a, const void *b) {
+    return slice_compare(queue_destination_name(((const queue_stats *)a)->destination),
+                         queue_destination_name(((const queue_stats *)b)->destination));
+}
+
+static bool visit_stats(queue *q, void (*visit)(void *, const queue_stats *), void *context, error *err) {
+    census c = {{.step = census_step}};
+    bool counted = ledger_run_job(q, &c.job, err);
+    if (counted && c.count) qsort(c.all, c.count, sizeof *c.all, compare_names);
+    for (size_t i = 0; counted && i < c.count; i++)
+        visit(context, &c.all[i]);
+    free(c.all);
+    return counted;
+}
+
+/* ---- Pausing ---- */
+
+static void only_save(ledger *l, ledger_job *job) {
+    (void)l;
+    (void)job;
+}
+
+static bool set_paused(queue *q, queue_destination *destination, bool paused, error *err) {
+    account_set_paused(ledger_of(q), account_of(destination), paused);
+    ledger_job job = {.step = only_save, .changes = true};
+    return ledger_run_job(q, &job, err) ||
+           error_wrap(err, "this has taken effect, but may not last past a restart");
+}
+
+/* ---- Blobs ---- */
+
+typedef struct {
+    ledger_job job;
+    slice blob;
+    int64_t ms;
+} blob_job;
+
+static void look_up_blob(ledger *l, ledger_job *job) {
+    blob_job *b = CONTAINER_OF(job, blob_job, job);
+    b->ms = STORE(l, blob_released_ms, b->blob);
+    if (b->ms == QUEUE_NEVER) b->ms = l->now_ms;
+}
+
+/* It saves, because the caller may delete the blob on the strength of a settlement. */
+static bool blob_last_named(queue *q, slice blob, int64_t *when_ms, error *err) {
+    blob_job b = {{.step = look_up_blob, .changes = true}, blob};
+    if (!ledger_run_job(q, &b.job, err)) return false;
+    *when_ms = b.ms;
+    return true;
+}
+
+static void forget_some_blobs(ledger *l, ledger_job *job) {
+    job->more = STORE(l, forget_blobs, CONTAINER_OF(job, blob_job, job)->ms, STEP_COUNT) == STEP_COUNT;
+}
+
+static bool forget_blobs(queue *q, int64_t before_ms, error *err) {
+    blob_job b = {{.step = forget_some_blobs, .changes = true}, .ms = before_ms};
+    return ledger_run_job(q, &b.job, err);
+}
+
+const queue_admin_table LEDGER_ADMIN = {
+    .visit_stats = visit_stats,
+    .set_paused = set_paused,
+    .peek = ledger_peek,
+    .move = ledger_move,
+    .purge = ledger_purge,
+    .visit_letters = letters_visit,
+    .replay_letters = letters_replay,
+    .purge_letters = letters_purge,
+    .blob_last_named = blob_last_named,
+    .forget_blobs = forget_blobs,
+};

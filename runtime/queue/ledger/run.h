@@ -1,0 +1,65 @@
+/* Runs, and the tickets that stand behind fetched items.
+ *
+ * A run is one allocation: a ticket for each member, then the data as it is stored. That is a length
+ * and a checksum for each member (32 bits each, little-endian), followed by the bodies. */
+#pragma once
+
+#include "queue/ledger/store.h"
+
+enum { RUN_MOST_MEMBERS = 1024, RUN_MOST_BYTES = 256 * 1024 };
+
+typedef struct run run;
+
+/* How a ticket leaves. */
+typedef enum { END_DELIVERED, END_DROPPED, END_UNCOUNTED, END_DAMAGED } ticket_end;
+
+/* Who settled it, which decides where it goes if the transaction fails. */
+typedef enum { BY_COMMIT, BY_LAZY_COMMIT, BY_OPERATOR } ticket_settler;
+
+typedef struct ticket {
+    queue_item item;
+    run *run; /* NULL for a row. */
+    int64_t id;
+    uint64_t bytes;
+    int64_t outage;           /* For its retry: the row's `outage`, as of the call to commit. */
+    struct ticket *next;      /* Among the settled. */
+    struct ticket *next_held; /* Among those that a callback may still read. */
+    uint8_t end, settler;
+    bool waiting; /* A member that is there to be fetched. Under the ledger's lock. */
+    bool gone;    /* A member that has left its run. The writer's. */
+} ticket;
+
+struct run {
+    atomic_uint references;
+    list_link link;
+    queue_destination *destination;
+    int64_t id, committed_ms, since_ms;
+    uint32_t count;
+    slice data;
+
+    /* Under the ledger's lock. */
+    uint32_t waiting;
+    uint32_t cursor; /* No member before this one is waiting. */
+
+    /* The writer's. */
+    uint32_t left;
+    uint64_t bytes_left;
+    bool was_settled; /* The store has a record of members that are gone. */
+    bool touched;
+    run *next_touched;
+
+    ticket members[];
+};
+
+/* A run of copies of `head->count` bodies, all waiting. NULL when memory runs out. */
+run *run_create(queue_destination *destination, const stored_run *head, const slice *bodies, bool checksums);
+
+/* A copy of a stored run, whatever its state. A damaged member is neither waiting nor gone. When the
+ * members cannot be told apart all are damaged, and the first holds all the data. NULL when memory runs out.
+ */
+run *run_decode(queue_destination *destination, const stored_run *stored);
+
+/* `gone` has room for a bit per member. */
+stored_run run_encode(const run *r, char gone[RUN_MOST_MEMBERS / 8]);
+
+void run_release(run *r);

@@ -1,0 +1,116 @@
+/* The part of settling that happens on the fetcher's thread, and so never waits for the writer. */
+#include "queue/ledger/internal.h"
+
+static void hold(ticket *t) {
+    atomic_fetch_add_explicit(t->run ? &t->run->references : &row_ticket_of(t)->references, 1,
+                              memory_order_relaxed);
+}
+
+static void let_go(ticket *t) {
+    if (t->run)
+        run_release(t->run);
+    else
+        row_ticket_release(row_ticket_of(t));
+}
+
+/* One hold on a run covers the members of it that follow in the same transaction. */
+static bool shares_hold(const ticket *t, const ticket *previous) {
+    return previous && t->run && t->run == previous->run;
+}
+
+void ledger_settle_later(ledger *l, ticket *t, ticket_end end) {
+    t->end = (uint8_t)end;
+    t->settler = BY_LAZY_COMMIT;
+    ticket_list_add(&l->lazy, t);
+    l->unsaved_bytes += ticket_footprint(t);
+    if (t->run) return;
+    row_ticket_of(t)->settled = l->lazy_rows = true;
+    /* The next entry with its key may go now. */
+    if (t->item.entry.key.len && !t->item.entry.part) account_look_again(l, ticket_account(t));
+}
+
+void ledger_give_back(ledger *l, ticket *t) {
+    account *a = ticket_account(t);
+    a->fetched--;
+    if (t->run) {
+        line_give_back(l, t);
+        queue_destination_stir(&a->destination);
+        return;
+    }
+    rows_forget_fetched(l, t);
+    a->rewind = true;
+    account_look_again(l, a);
+}
+
+bool ledger_accept(ledger *l, queue_commit *commit) {
+    bool lazy = queue_commit_is_lazy(commit);
+    ledger_lock(l);
+    for (const queue_transaction *transaction = commit->transactions; transaction;
+         transaction = transaction->next) {
+        const ticket *previous = NULL;
+        for (const queue_settlement *s = transaction->settlements; s; s = s->next) {
+            ticket *t = ticket_of(s->item);
+            if (!shares_hold(t, previous)) hold(t);
+            previous = t;
+            if (s->verdict == QUEUE_RETRY) t->outage = ticket_account(t)->said.hastenings + 1;
+            if (lazy && s->verdict != QUEUE_RELEASE) ledger_settle_later(l, t, end_of(s->verdict));
+        }
+    }
+    ledger_unlock(l);
+    return lazy;
+}
+
+void *ledger_before_callback(queue *q, queue_commit *commit) {
+    ledger *l = ledger_of(q);
+    ticket *held = NULL;
+    for (const queue_transaction *transaction = commit->transactions; transaction;
+         transaction = transaction->next) {
+        const ticket *previous = NULL;
+        for (const queue_settlement *s = transaction->settlements; s; s = s->next) {
+            ticket *t = ticket_of(s->item);
+            if (!shares_hold(t, previous)) {
+                t->next_held = held;
+                held = t;
+            }
+            previous = t;
+            if (s->verdict != QUEUE_RELEASE || transaction->outcome != QUEUE_STORED) continue;
+            ledger_lock(l);
+            ledger_give_back(l, t);
+            ledger_unlock(l);
+        }
+    }
+    return held;
+}
+
+void ledger_after_callback(void *held) {
+    for (ticket *t = held, *next; t; t = next) {
+        next = t->next_held;
+        let_go(t);
+    }
+}
+
+/* After ledger_begin, whatever was settled is gone. */
+static void reclaim_step(ledger *l, ledger_job *job) {
+    (void)job;
+    ledger_lock(l);
+    for (size_t i = 0; i < l->account_count; i++) {
+        list_each (link, &l->accounts[i]->runs) {
+            run *r = CONTAINER_OF(link, run, link);
+            for (ticket *member = r->members; member < r->members + r->count; member++) {
+                if (!member->waiting && !member->gone) ledger_give_back(l, member);
+            }
+        }
+    }
+    for (map_entry *entry = map_next(&l->fetched_rows, NULL), *next; entry; entry = next) {
+        next = map_next(&l->fetched_rows, entry);
+        row_ticket *t = CONTAINER_OF(entry, row_ticket, fetched);
+        if (!t->settled) ledger_give_back(l, &t->ticket);
+    }
+    ledger_unlock(l);
+}
+
+void ledger_reclaim(queue *q) {
+    ledger_job job = {.step = reclaim_step};
+    error err;
+    if (!ledger_run_job(q, &job, &err)) log_write(q->log, LOG_LEVEL_ERROR, "%s", err.message);
+}

@@ -1,0 +1,186 @@
+/* What the ledger keeps its records in: tables with indexes, and no rules. One thread at a time.
+ *
+ * Changes gather until `commit` or `roll_back`. The first failure sets `failed`; after it, changes are
+ * ignored and reads find nothing, so a caller works on and checks once. Slices in a row or letter that
+ * was read last until the next row or letter is read; a body or a run's data, until the next of those. */
+#pragma once
+
+#include "queue/backend.h"
+
+/* An id is a destination's number above a sequence number. So ids sort by destination, then by age. */
+enum { SEQUENCE_BITS = 48, MOST_DESTINATIONS = 32767 };
+
+static inline int64_t id_make(int64_t destination, int64_t sequence) {
+    return destination << SEQUENCE_BITS | sequence;
+}
+
+static inline int64_t id_destination(int64_t id) {
+    return id >> SEQUENCE_BITS;
+}
+
+/* A destination's counts. They change in the same transaction as what they count. */
+typedef struct {
+    uint64_t backlog, bytes, dead, open_groups;
+    uint64_t delivered, dropped, replaced_parts, damaged;
+    int64_t last_sequence;
+} tally;
+
+/* What the pipeline and the operator have said of a destination. */
+typedef struct {
+    uint64_t max_bytes, max_open;
+    bool drop_when_full, declared, paused;
+    int64_t held_ms;       /* Time spent paused or parked, before `held_since_ms`. */
+    int64_t held_since_ms; /* When `held_ms` was last brought up to date. */
+    int64_t hastenings;    /* How often queue_hasten was called. */
+} rules;
+
+/* These numbers are part of the stored format. */
+typedef enum {
+    ROW_ENTRY = 0,      /* To be fetched when due. */
+    ROW_GROUP = 1,      /* A closed group, likewise. It has no body. */
+    ROW_OPEN_GROUP = 2, /* Due when its window ends. */
+    ROW_BEHIND = 3,     /* An entry that waits for an older one with its key. */
+    ROW_PART = 4,
+} row_kind;
+
+/* Whatever needs more than a run gives: a due time, a key, a blob or a group. */
+typedef struct {
+    int64_t id, committed_ms;
+    int64_t group; /* Of a part. */
+    uint32_t needed;
+    int64_t within_ms;
+    slice key, slot, identity, blob;
+
+    /* What `update_row` changes. */
+    row_kind kind;
+    int64_t outage; /* Unless 0: it is due as soon as `hastenings` reaches this. */
+    int64_t due_ms;
+    int64_t since_ms; /* Less the time that its destination had been held by then. */
+    uint32_t attempts, tries, parts;
+    uint64_t bytes; /* Of its body, or of a group's parts. */
+    slice reason;
+} stored_row;
+
+/* A row's place in one of the two orders. By age, `outage` is 0 and `ms` is `since_ms`. */
+typedef struct {
+    int64_t outage, ms, id;
+} row_place;
+
+static inline bool place_precedes(row_place a, row_place b) {
+    if (a.outage != b.outage) return a.outage < b.outage;
+    return a.ms != b.ms ? a.ms < b.ms : a.id < b.id;
+}
+
+typedef struct {
+    int64_t destination;
+    row_kind kind;
+    bool by_age; /* Otherwise by due time. Open groups have only that order. */
+    bool (*skip)(void *context, int64_t id);
+    void *context;
+} row_search;
+
+/* Plain entries that were committed together. Their ids follow on from the run's. */
+typedef struct {
+    int64_t id, committed_ms, since_ms;
+    uint32_t count;
+    slice data;
+    slice gone;     /* A bit for each member that has left; empty while none has. */
+    uint64_t bytes; /* Of the members that remain. */
+} stored_run;
+
+typedef struct {
+    int64_t id, destination, died_ms;
+    uint64_t bytes;
+    slice key, blob, notes, type, event_id;
+    int status;
+    uint32_t attempts;
+    bool is_part;
+    queue_part part;
+} stored_letter;
+
+typedef struct store store;
+
+typedef struct {
+    void (*add_row)(store *s, const stored_row *row, slice body);
+    void (*update_row)(store *s, const stored_row *row);
+    void (*remove_row)(store *s, int64_t id);
+    /* The row with the least id above `after`. */
+    bool (*next_row)(store *s, int64_t after, stored_row *row);
+    /* Moves `place` to the first row after it that is not skipped. */
+    bool (*next_place)(store *s, const row_search *search, row_place *place);
+    /* The oldest entry with this key, or its open group. */
+    bool (*row_with_key)(store *s, int64_t destination, slice key, bool open_group, stored_row *row);
+    bool (*next_part)(store *s, int64_t group, int64_t after, stored_row *row);
+    bool (*part_in_slot)(store *s, int64_t group, slice slot, stored_row *row);
+    bool (*has_identity)(store *s, int64_t group, slice identity);
+    /* False if it is damaged; `body` is then what there is of it. */
+    bool (*row_body)(store *s, int64_t id, slice *body);
+
+    /* Gives it the next id. */
+    void (*add_letter)(store *s, const stored_letter *letter, slice body);
+    void (*move_letter)(store *s, int64_t id, int64_t destination);
+    void (*remove_letter)(store *s, int64_t id);
+    bool (*next_letter)(store *s, int64_t after, stored_letter *letter);
+    bool (*letter_body)(store *s, int64_t id, slice *body);
+
+    /* When it ends; 0 if there is none. */
+    int64_t (*mark_end)(store *s, slice mark);
+    void (*put_mark)(store *s, slice mark, int64_t end_ms);
+    /* Removes up to `most` that have ended, and says how many. */
+    size_t (*expire_marks)(store *s, int64_t now_ms, size_t most);
+
+    /* Adds `change` to the number of entries and letters that name the blob. */
+    void (*count_blob)(store *s, slice blob, int change, int64_t now_ms);
+    /* QUEUE_NEVER while it is named, 0 if it is unknown. */
+    int64_t (*blob_released_ms)(store *s, slice blob);
+    size_t (*forget_blobs)(store *s, int64_t before_ms, size_t most);
+
+    void (*commit)(store *s);
+    /* Clears `failed`. */
+    void (*roll_back)(store *s);
+
+    /* Only in a store that outlives the process. Without one, the ledger keeps every run in memory. */
+    void (*put_destination)(store *s, int64_t number, slice name, const tally *counts, const rules *said);
+    void (*add_run)(store *s, const stored_run *run);
+    /* Writes `gone` and `bytes`. */
+    void (*settle_run)(store *s, const stored_run *run);
+    void (*remove_run)(store *s, int64_t id, bool was_settled);
+    bool (*next_run)(store *s, int64_t after, stored_run *run);
+    void (*set_aside)(store *s, int64_t destination, int64_t now_ms, slice body);
+} store_table;
+
+struct store {
+    const store_table *table;
+    bool failed;
+    error err;
+};
+
+static inline void store_fail_for_memory(store *s) {
+    if (!s->failed) error_format(&s->err, ERROR_NO_MEMORY, "out of memory");
+    s->failed = true;
+}
+
+static inline size_t slices_size(slice *const *slices, size_t count) {
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += slices[i]->len;
+    return size;
+}
+
+/* Copies the slices' bytes to `to`, end to end, and points the slices there. */
+static inline void slices_move_to(char *to, slice *const *slices, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (slices[i]->len) memcpy(to, slices[i]->ptr, slices[i]->len);
+        slices[i]->ptr = to;
+        to += slices[i]->len;
+    }
+}
+
+/* Initialisers for arrays of pointers to all the slices in a record. */
+#define ROW_SLICES(row) \
+    { &(row)->key, &(row)->slot, &(row)->identity, &(row)->blob, &(row)->reason }
+#define LETTER_SLICES(letter)                                                                    \
+    {                                                                                            \
+        &(letter)->key, &(letter)->blob, &(letter)->notes, &(letter)->type, &(letter)->event_id, \
+            &(letter)->part.slot, &(letter)->part.identity                                       \
+    }
