@@ -1,0 +1,220 @@
+/* One attempt, from taking its events to hearing the answer. Attempts are used again, with their memory. */
+#include <stdlib.h>
+
+#include "delivery/state.h"
+
+enum {
+    LARGEST_KEPT_BUFFER = 256 * 1024,
+    /* Of a response that is read only for a dead letter or `on_failure`. */
+    PLAIN_RESPONSE_BYTES = 1 << 20,
+};
+
+static http_client *client_of(const attempt *a) {
+    return a->settings->host ? a->sink->context->host_client : a->sink->context->client;
+}
+
+static void recycle(buffer *b) {
+    if (b->capacity > LARGEST_KEPT_BUFFER)
+        buffer_free(b);
+    else
+        buffer_clear(b);
+}
+
+static void retire(attempt *a) {
+    sink *s = a->sink;
+    shared_token_release(a->token);
+    plan_release(a->settings->plan);
+    arena_reset(&a->memory);
+    recycle(&a->target);
+    recycle(&a->lines);
+    recycle(&a->body);
+    list_remove(&s->attempts, &a->link);
+    list_insert(&s->spare_attempts, s->spare_attempts.first, &a->link);
+}
+
+/* Its items are settled by now. */
+static void end(attempt *a, gate_news news) {
+    sink *s = a->sink;
+    atomic_fetch_sub_explicit(&s->report->in_flight, a->count, memory_order_relaxed);
+    sink_note_change(s, gate_leave(&s->gate, a->ticket, news, sink_now_ms(s)));
+    retire(a);
+    sink_wake(s);
+}
+
+static void end_without_response(attempt *a, const error *err) {
+    answer_fail_all(a, VERDICT_OUTAGE, err);
+    end(a, GATE_OUTAGE);
+}
+
+static void authorize(attempt *a);
+
+static void on_answer(http_call *call, const http_response *response, const error *err) {
+    attempt *a = CONTAINER_OF(call, attempt, call);
+    histogram_add(&a->sink->report->request_time, clock_steady_ns() - a->began_ns, 1);
+    if (!response) {
+        end_without_response(a, err);
+    } else if (response->status == 401 && a->token && !a->token_renewed) {
+        a->token_renewed = true;
+        oauth2_invalidate(a->token->source, a->authorization);
+        authorize(a);
+    } else {
+        answer_read(a, response);
+        end(a, verdict_of_status(response->status) == VERDICT_OUTAGE ? GATE_OUTAGE : GATE_ANSWERED);
+    }
+}
+
+static size_t largest_response(const plan_sink *settings) {
+    bool read_whole =
+        settings->batch.count || settings->hooks.decode || settings->replies != PLAN_REPLIES_IGNORED;
+    return read_whole ? settings->plan->limits.body : PLAIN_RESPONSE_BYTES;
+}
+
+static void call(attempt *a, slice authorization) {
+    const plan_sink *settings = a->settings;
+    error err;
+    a->authorization = authorization.len ? arena_copy(&a->memory, authorization) : authorization;
+    if ((a->authorization.len != authorization.len && !error_no_memory(&err)) || !request_finish(a, &err)) {
+        end_without_response(a, &err);
+        return;
+    }
+    a->call = (http_call){
+        .method = settings->method,
+        .url = a->url,
+        .target = buffer_slice(&a->target),
+        .header_lines = buffer_slice(&a->lines),
+        .body = &a->payload,
+        .body_count = 1,
+        .timeout_ms = settings->timeout_ms,
+        .tls = settings->tls,
+        .max_body = largest_response(settings),
+        .truncate = true,
+        .done = on_answer,
+    };
+    counter_add(&a->sink->report->requests, 1);
+    a->began_ns = clock_steady_ns();
+    http_call_start(client_of(a), &a->call);
+}
+
+static void on_token(oauth2_waiter *waiter, slice authorization, const error *err) {
+    attempt *a = CONTAINER_OF(waiter, attempt, waiter);
+    if (err)
+        end_without_response(a, err);
+    else
+        call(a, authorization);
+}
+
+static void authorize(attempt *a) {
+    slice authorization = a->token ? oauth2_authorization(a->token->source) : (slice){0};
+    if (!a->token || authorization.len) {
+        call(a, authorization);
+        return;
+    }
+    a->waiter = (oauth2_waiter){.done = on_token};
+    oauth2_wait(a->token->source, &a->waiter);
+}
+
+static bool hold_token(attempt *a, error *err) {
+    sink *s = a->sink;
+    if (!a->settings->oauth2) return true;
+    if (!s->token) s->token = shared_token_create(s->context, a->settings->oauth2, err);
+    if (s->token) a->token = shared_token_hold(s->token);
+    return s->token != NULL;
+}
+
+static attempt *prepare(sink *s) {
+    list_link *spare = list_shift(&s->spare_attempts);
+    attempt *a = spare ? CONTAINER_OF(spare, attempt, link) : calloc(1, sizeof *a);
+    if (!a) return NULL;
+    plan_hold(s->settings->plan);
+    a->sink = s;
+    a->settings = s->settings;
+    a->generation = s->generation;
+    a->ticket = (gate_ticket){.era = s->gate.era};
+    a->count = 0;
+    a->token = NULL;
+    a->token_renewed = false;
+    list_append(&s->attempts, &a->link);
+    return a;
+}
+
+/* A probe carries one event, so that none can keep the breaker open for the others. */
+static bool fill(attempt *a, window_lane *lane) {
+    size_t most = a->sink->gate.broken ? 1 : MIN(MAX(a->settings->batch.count, 1), lane->count);
+    a->items = arena_alloc(&a->memory, most * sizeof(queue_item *));
+    a->records = arena_alloc(&a->memory, most * sizeof *a->records);
+    if (!a->items || !a->records) return false;
+    request_fill(a, lane, most);
+    return true;
+}
+
+/* What cannot be built is the fault of some event, unless it may work later. */
+static void fail_unsent(attempt *a, const error *err) {
+    if (err->kind == ERROR_NO_MEMORY || err->kind == ERROR_UNAVAILABLE)
+        answer_fail_all(a, VERDICT_RETRY, err);
+    else if (a->count > 1)
+        attempt_halve(a);
+    else
+        answer_fail_all(a, VERDICT_DEAD, err);
+}
+
+bool attempt_begin(sink *s, window_lane *lane) {
+    attempt *a = prepare(s);
+    if (!a || !fill(a, lane)) ledger_postpone(&s->ledger, window_shift(&s->window, lane));
+    window_rest(&s->window, lane, sink_now_ms(s));
+    if (!a) return false;
+
+    error err;
+    if (!a->count || !request_build(a, &err)) {
+        if (a->count) fail_unsent(a, &err);
+        retire(a);
+        return false;
+    }
+    a->ticket = gate_enter(&s->gate, sink_now_ms(s));
+    atomic_fetch_add_explicit(&s->report->in_flight, a->count, memory_order_relaxed);
+    if (hold_token(a, &err))
+        authorize(a);
+    else
+        end_without_response(a, &err);
+    return true;
+}
+
+static queue_item *link_items(queue_item *const *items, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        items[i]->next = i + 1 < count ? items[i + 1] : NULL;
+    return items[0];
+}
+
+void attempt_resend(attempt *a, queue_item *items) {
+    sink *s = a->sink;
+    if (a->generation != s->generation)
+        ledger_release(&s->ledger, items);
+    else if (!window_add_sealed(&s->window, items))
+        ledger_postpone(&s->ledger, items);
+}
+
+void attempt_halve(attempt *a) {
+    size_t half = (a->count + 1) / 2;
+    attempt_resend(a, link_items(a->items, half));
+    attempt_resend(a, link_items(a->items + half, a->count - half));
+}
+
+void attempt_abort_all(sink *s) {
+    list_each (link, &s->attempts) {
+        attempt *a = CONTAINER_OF(link, attempt, link);
+        oauth2_cancel(&a->waiter);
+        http_call_cancel(client_of(a), &a->call);
+        ledger_release(&s->ledger, link_items(a->items, a->count));
+        end(a, GATE_NO_NEWS);
+    }
+}
+
+void attempt_free_spares(sink *s) {
+    while (s->spare_attempts.first) {
+        attempt *a = CONTAINER_OF(list_shift(&s->spare_attempts), attempt, link);
+        arena_free(&a->memory);
+        buffer_free(&a->target);
+        buffer_free(&a->lines);
+        buffer_free(&a->body);
+        free(a);
+    }
+}

@@ -1,0 +1,77 @@
+/* A sink's dead letters: what they show, and which of a response's headers they take along. */
+#include "delivery/state.h"
+#include "http/fields.h"
+
+slice letters_shown_url(const plan_sink *settings, const http_url *url, slice target, arena *memory) {
+    if (settings->secret_url) return url->origin;
+    slice path = slice_cut(&target, '?');
+    char *text = path.len ? arena_alloc(memory, url->origin.len + path.len) : NULL;
+    if (!text) return url->plain;
+    memcpy(text, url->origin.ptr, url->origin.len);
+    memcpy(text + url->origin.len, path.ptr, path.len);
+    return (slice){text, url->origin.len + path.len};
+}
+
+/* The extension that a header becomes by the sink's list, or nothing. */
+static slice listed_name(const plan_dead_letter *rules, slice name) {
+    for (size_t i = 0; i < rules->header_count; i++) {
+        if (slice_equal(rules->headers[i].name, name)) return rules->headers[i].extension;
+    }
+    return (slice){0};
+}
+
+/* A letter takes only so many, and the first of each name. So the hook's come first, then the listed ones,
+ * then those with the prefix, and then the rest. */
+static bool propose_extensions(const plan_dead_letter *rules, header_list headers, arena *memory,
+                               header_list *extensions) {
+    if (!headers.count) return true;
+    header *all = arena_array(memory, extensions->count + headers.count, sizeof *all);
+    if (!all) return false;
+    size_t count = 0;
+    for (; count < extensions->count; count++)
+        all[count] = extensions->items[count];
+
+    enum { LISTED, PREFIXED, OTHER };
+    for (int round = LISTED; round <= (rules->all_headers ? OTHER : PREFIXED); round++) {
+        for (const header *h = headers.items; h < headers.items + headers.count; h++) {
+            slice listed = listed_name(rules, h->name);
+            bool prefixed = rules->prefix.len && slice_starts_with(h->name, rules->prefix);
+            if (round != (listed.len ? LISTED : prefixed ? PREFIXED : OTHER)) continue;
+            if (round == OTHER && http_header_is_standard(h->name)) continue;
+            slice name = listed.len ? listed : slice_skip(h->name, prefixed ? rules->prefix.len : 0);
+            all[count++] = (header){name, h->value};
+        }
+    }
+    *extensions = (header_list){all, count};
+    return true;
+}
+
+static bool stage_letter(ledger_slip *slip, const queue_entry *entry, const letter_cause *cause,
+                         const plan_sink *to) {
+    error err;
+    bool staged = (to && outbox_bury(&slip->box, entry, cause, to, &err)) ||
+                  outbox_bury(&slip->box, entry, cause, NULL, &err);
+    slip->forwards_letter = slip->box.transaction.appends != NULL;
+    return staged;
+}
+
+void letters_bury(sink *s, const plan_sink *settings, queue_item *item, letter_cause cause,
+                  header_list headers) {
+    size_t skipped = 0;
+    cause.skipped = &skipped;
+    ledger_slip *slip = ledger_slip_open(&s->ledger, settings->plan);
+    bool ok = slip && propose_extensions(&settings->dead_letter, headers, &s->scratch, &cause.extensions) &&
+              stage_letter(slip, &item->entry, &cause, settings->dead_letter.to) &&
+              ledger_slip_add(slip, item, QUEUE_FAILED);
+    arena_reset(&s->scratch);
+    if (!ok) {
+        if (slip) ledger_slip_discard(slip);
+        item->next = NULL;
+        ledger_postpone(&s->ledger, item);
+        return;
+    }
+    counter_add(&s->report->dead_letters, 1);
+    counter_add(&s->report->skipped_headers, skipped);
+    outcome_observe(s, item->entry.body, "dead", cause.status);
+    ledger_slip_submit(slip);
+}

@@ -1,0 +1,43 @@
+#include "delivery/retry.h"
+
+verdict verdict_of_status(int status) {
+    if (status / 100 == 2) return VERDICT_DELIVERED;
+    if (status == 0 || status == 429 || (status >= 502 && status <= 504)) return VERDICT_OUTAGE;
+    if (status == 404 || status == 408 || status == 409 || status / 100 == 5) return VERDICT_RETRY;
+    return VERDICT_DEAD;
+}
+
+bool verdict_halves_batch(int status) {
+    return status == 400 || status == 413 || status == 422;
+}
+
+int64_t retry_backoff_ms(const plan_retry *policy, uint32_t failures, double jitter) {
+    failures = MAX(failures, 1);
+    int64_t factor = policy->linear ? failures : INT64_C(1) << MIN(failures - 1, 62);
+    int64_t wait_ms;
+    if (__builtin_mul_overflow(policy->base_ms, factor, &wait_ms) || wait_ms > policy->cap_ms)
+        wait_ms = policy->cap_ms;
+    return policy->jitter ? wait_ms - (int64_t)((double)wait_ms * jitter / 2) : wait_ms;
+}
+
+static uint32_t one_more(uint32_t count) {
+    return count < UINT32_MAX ? count + 1 : count;
+}
+
+retry_decision retry_decide(const plan_retry *policy, const retry_failure *failure) {
+    bool outage = failure->verdict == VERDICT_OUTAGE;
+    bool spends = !outage || policy->attempts_given;
+    retry_decision decision = {
+        .attempts = spends ? one_more(failure->attempts) : failure->attempts,
+        .tries = one_more(failure->tries),
+        .outage = outage && failure->ordered_ms < 0,
+    };
+    bool exhausted = spends && decision.attempts >= policy->attempts;
+    decision.again = failure->verdict != VERDICT_DEAD && !exhausted && failure->left_ms > 0;
+
+    /* An outage that is over leaves no mark on the waits for the event's own failures. */
+    int64_t usual_ms = retry_backoff_ms(policy, outage ? decision.tries : decision.attempts, failure->jitter);
+    int64_t wait_ms = MAX(usual_ms, MIN(failure->asked_ms, policy->cap_ms));
+    decision.delay_ms = MIN(failure->ordered_ms >= 0 ? failure->ordered_ms : wait_ms, failure->left_ms);
+    return decision;
+}

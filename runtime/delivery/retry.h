@@ -1,0 +1,40 @@
+/* What an answer means for one event, and when that event goes again. Pure: no clock, no I/O. */
+#pragma once
+
+#include "plan/plan.h"
+
+typedef enum {
+    VERDICT_DELIVERED,
+    VERDICT_RETRY,
+    VERDICT_OUTAGE, /* A retry whose cause lies with the sink, not with the event. */
+    VERDICT_DEAD,
+} verdict;
+
+/* `status` is 0 when there was no response. */
+verdict verdict_of_status(int status);
+
+/* Whether a batch that gets this status, and no status for each member, is halved. */
+bool verdict_halves_batch(int status);
+
+/* The wait after `failures` failures (from 1). `jitter` in [0, 1) takes off up to half, if the policy
+ * has jitter. */
+int64_t retry_backoff_ms(const plan_retry *policy, uint32_t failures, double jitter);
+
+/* An attempt that failed. */
+typedef struct {
+    verdict verdict;
+    uint32_t attempts, tries; /* Before this one, as in queue_item. */
+    int64_t asked_ms;         /* By the receiver: the least wait, up to the cap. */
+    int64_t ordered_ms;       /* By `on_failure`: the exact wait. Negative when it gave none. */
+    int64_t left_ms;          /* Until the event expires. */
+    double jitter;
+} retry_failure;
+
+typedef struct {
+    bool again; /* Otherwise the event is dead. */
+    uint32_t attempts, tries;
+    int64_t delay_ms; /* It ends when the event expires, at the latest. */
+    bool outage;      /* The wait ends early if the sink recovers. */
+} retry_decision;
+
+retry_decision retry_decide(const plan_retry *policy, const retry_failure *failure);
