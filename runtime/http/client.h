@@ -19,6 +19,7 @@ typedef struct {
  * fills in the first part. It and all it points to are borrowed until `done` runs or it is cancelled;
  * from then on, also inside `done`, it may be freed or started again. */
 typedef struct http_call {
+    slice label; /* The sink, service or store that makes the call. Only scripted clients look at it. */
     slice method;
     const http_url *url;
     slice target; /* Path and query, as from url_join. Empty means the URL's own. */

@@ -117,8 +117,9 @@ static bool can_go_on(const server_connection *c) {
     if (c->last || c->server->draining) return false;
     const http_message *message = &c->reader->message;
     if (!message->keep_alive) return false;
+    size_t skippable = MIN(LARGEST_SKIPPED_BODY, c->reader->options.max_body);
     /* After an Expect, nobody knows whether the body will still come. */
-    return message->is_whole || (!message->chunked && message->declared_length <= LARGEST_SKIPPED_BODY &&
+    return message->is_whole || (!message->chunked && message->declared_length <= skippable &&
                                  !header_find(reader_headers(c->reader), SLICE("expect")));
 }
 

@@ -56,7 +56,7 @@ static void look_for_room(timer *t) {
 void budget_pause(server_connection *c) {
     http_server *server = c->server;
     stream_watch(&c->stream, false, false);
-    if (list_holds(&server->paused, &c->paused_link)) return;
+    loop_cancel(&c->resume);
     list_append(&server->paused, &c->paused_link);
     timer_stop(server->loop, &c->timer);
     c->deadline_ms -= loop_now_ms(server->loop);
