@@ -1,0 +1,112 @@
+/* No name here goes to a name server: the client is given a resolver that knows only loopback. */
+#include <netdb.h>
+#include <semaphore.h>
+
+#include "world.h"
+
+static sem_t slow_name_may_end;
+static _Atomic int lookups, moving_status;
+static _Atomic(const char *) moving_address;
+
+static int resolve(const char *host, const char *port, const struct addrinfo *hints,
+                   struct addrinfo **found) {
+    lookups++;
+    if (!strcmp(host, "slow.test")) {
+        sem_wait(&slow_name_may_end);
+        lookups--;
+        return EAI_AGAIN;
+    }
+    if (!strcmp(host, "moving.test"))
+        return moving_status ? moving_status : getaddrinfo(moving_address, port, hints, found);
+    if (strcmp(host, "two.test") != 0) return EAI_NONAME;
+    int status = getaddrinfo("127.0.0.2", port, hints, found);
+    return status ? status : getaddrinfo("127.0.0.1", port, hints, &(*found)->ai_next);
+}
+
+static void use_resolver(world *w, int64_t address_ms) {
+    lookups = 0;
+    world_replace_client(w, &(http_client_options){.address_ms = address_ms, .resolve = resolve});
+}
+
+WORLD_TEST(every_address_is_tried_and_calls_share_one_lookup) {
+    use_resolver(w, 0);
+    attempt all[3];
+    for (size_t i = 0; i < COUNT_OF(all); i++) {
+        attempt_init(&all[i], "http://two.test:%u/", http_listener_port(w->listener));
+        http_call_start(w->client, &all[i].call);
+    }
+    for (size_t i = 0; i < COUNT_OF(all); i++) {
+        await(w, all[i].done_count);
+        assert_int_equal(all[i].status, 200);
+        attempt_free(&all[i]);
+    }
+    assert_int_equal(lookups, 1);
+}
+
+WORLD_TEST(an_unknown_name_is_an_error_that_says_so) {
+    use_resolver(w, 0);
+    attempt a;
+    attempt_init(&a, "http://nowhere.test/");
+    attempt_run(w, &a);
+    assert_contains(a.err.message, "nowhere.test: cannot look up the name");
+    assert_int_equal(a.err.kind, ERROR_UNAVAILABLE);
+    attempt_free(&a);
+}
+
+WORLD_TEST(slow_names_hold_up_neither_other_names_nor_closing) {
+    use_resolver(w, 0);
+    sem_init(&slow_name_may_end, 0, 0);
+    attempt a;
+    for (unsigned port = 1; port <= 6; port++) {
+        attempt_init(&a, "http://slow.test:%u/", port);
+        a.call.timeout_ms = 5;
+        attempt_run(w, &a);
+        assert_contains(a.err.message, "waiting for the name");
+        attempt_free(&a);
+    }
+    attempt_init(&a, "http://two.test:%u/", http_listener_port(w->listener));
+    attempt_run(w, &a);
+    assert_int_equal(a.status, 200);
+    attempt_free(&a);
+
+    world_replace_client(w, NULL);
+    await(w, lookups == 7);
+    for (int i = 0; i < 6; i++)
+        sem_post(&slow_name_may_end);
+    await(w, lookups == 1);
+}
+
+static int status_of_next(world *w, attempt *a) {
+    attempt_run(w, a);
+    return a->status;
+}
+
+WORLD_TEST(a_busy_connection_follows_its_name_but_outlasts_a_failing_name_server) {
+    use_resolver(w, 1);
+    moving_address = "127.0.0.1";
+    attempt a;
+    attempt_init(&a, "http://moving.test:%u/", http_listener_port(w->listener));
+    assert_int_equal(status_of_next(w, &a), 200);
+    moving_status = EAI_AGAIN;
+    await(w, status_of_next(w, &a) != 200 || lookups > 3);
+    assert_int_equal(a.status, 200);
+    assert_int_equal(w->accepted, 1);
+
+    moving_address = "127.0.0.2";
+    moving_status = 0;
+    await(w, status_of_next(w, &a) != 200);
+    assert_contains(a.err.message, "refused");
+    moving_address = "127.0.0.1";
+    await(w, status_of_next(w, &a) == 200);
+    attempt_free(&a);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        world_test(every_address_is_tried_and_calls_share_one_lookup),
+        world_test(an_unknown_name_is_an_error_that_says_so),
+        world_test(slow_names_hold_up_neither_other_names_nor_closing),
+        world_test(a_busy_connection_follows_its_name_but_outlasts_a_failing_name_server),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
