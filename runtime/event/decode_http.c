@@ -76,9 +76,23 @@ bool event_decode_binary(header_list headers, slice body, const decode_options *
     return true;
 }
 
+/* `tracestate` is a list, which may come in several headers. */
+static slice joined_values(header_list headers, slice name, arena *a) {
+    buffer list = arena_buffer(a, 64);
+    for (size_t i = 0; i < headers.count; i++) {
+        if (!slice_equal(headers.items[i].name, name) || !headers.items[i].value.len) continue;
+        if (list.len) buffer_add_char(&list, ',');
+        buffer_add(&list, headers.items[i].value);
+    }
+    return arena_keep(a, &list);
+}
+
 static bool adopt_trace_header(event_message *message, header_list headers, slice name, arena *a,
                                error *err) {
-    slice value = header_value(headers, name);
+    const header *first = header_find(headers, name);
+    if (!first) return true;
+    slice value = slice_equal(name, SLICE("tracestate")) ? joined_values(headers, name, a) : first->value;
+    if (first->value.len && !value.ptr) return error_no_memory(err);
     if (!value.len || value.len > LONGEST_TRACE_HEADER) return true;
     event_attribute attribute = {.name = name, .type = ATTRIBUTE_STRING};
     if (!header_value_decode(value, HEADER_VALUES_RAW, a, &attribute.text, err)) return false;

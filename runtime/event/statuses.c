@@ -97,7 +97,8 @@ static bool sort_members(matcher *m) {
     return true;
 }
 
-static event_status *find_only(matcher *m, const event_status *wanted) {
+/* The one member with that identity; NULL if there are several, and `otherwise` if there is none. */
+static event_status *find_only(matcher *m, const event_status *wanted, event_status *otherwise) {
     if (!m->sorted && !sort_members(m)) return NULL;
     size_t low = 0;
     for (size_t high = m->count; low < high;) {
@@ -107,7 +108,7 @@ static event_status *find_only(matcher *m, const event_status *wanted) {
         else
             high = middle;
     }
-    if (low == m->count || compare_identity(m->sorted[low], wanted) != 0) return NULL;
+    if (low == m->count || compare_identity(m->sorted[low], wanted) != 0) return otherwise;
     return low + 1 < m->count && compare_identity(m->sorted[low + 1], wanted) == 0 ? NULL : m->sorted[low];
 }
 
@@ -117,11 +118,10 @@ static event_status *find_member(matcher *m, json_value entry) {
     double index = read_number(entry, SLICE("index"));
     bool in_range = index >= 0 && index < (double)m->count && index == (double)(size_t)index;
     event_status *indexed = in_range ? &m->members[(size_t)index] : NULL;
-    if (!wanted.id.ptr || (indexed && slice_equal(indexed->id, wanted.id))) return indexed;
+    if (!wanted.id.ptr || (indexed && compare_identity(indexed, &wanted) == 0)) return indexed;
     /* An id that names another member outranks the index, or a receiver that counts from 1 would settle
      * the wrong events. */
-    event_status *named = find_only(m, &wanted);
-    return named ? named : indexed;
+    return find_only(m, &wanted, indexed);
 }
 
 static void take_entry(matcher *m, json_value entry) {

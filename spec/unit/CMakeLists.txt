@@ -24,3 +24,5 @@ foreach(module IN LISTS modules)
     set_tests_properties(${module}_${name} PROPERTIES LABELS "unit;${module}" TIMEOUT 300)
   endforeach()
 endforeach()
+
+target_link_libraries(event_conformance_test PRIVATE PkgConfig::YAML)
