@@ -221,6 +221,7 @@ static const char *tidy_headers(http_reader *reader) {
     http_message *message = &reader->message;
     for (size_t i = 0; i < message->header_count; i++) {
         header *h = &reader->headers[i];
+        if (!h->name.len) return "a header has no name";
         char *name = writable(reader, h->name.ptr);
         for (size_t at = 0, len = h->name.len; at < len; at++)
             name[at] = ascii_lower(name[at]);

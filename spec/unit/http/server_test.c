@@ -200,6 +200,7 @@ WORLD_TEST(what_is_malformed_or_not_understood_gets_a_4xx_that_names_the_cause) 
         {"hello there\r\n\r\n", " 400 ", "method"},
         {"GET / HTTP/1.1\r\nbad name: x\r\n\r\n", " 400 ", "header"},
         {"GET / HTTP/1.1\r\na: b\rc\r\n\r\n", " 400 ", "malformed HTTP"},
+        {"GET / HTTP/1.1\r\n: x\r\n\r\n", " 400 ", "header"},
         {"GET / HTTP/2.0\r\n\r\n", " 400 ", "only HTTP/1.1"},
         {"OPTIONS / RTSP/1.0\r\n\r\n", " 400 ", "only HTTP/1.1"},
         {"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", " 400 ", "HTTP/2"},
