@@ -179,7 +179,8 @@ describe("a sink that never answers", function()
       { env = { A = a, B = b } }
     )
 
-    local filler, accepted, response = ("x"):rep(4000), -1, nil
+    local filler, accepted = ("x"):rep(4000), -1
+    local response
     repeat
       response, accepted = server:binary { type = "a", data = filler }, accepted + 1
     until response.status ~= 202 or accepted > 16

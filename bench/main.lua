@@ -1,0 +1,107 @@
+-- What bench/run runs once weir is built. Progress goes to standard error, and tables to standard output.
+
+local bodies = require "bench.bodies"
+local machine = require "bench.machine"
+local measure = require "bench.measure"
+local nginx = require "bench.nginx"
+local report = require "bench.report"
+local scope = require "support.scope"
+local t = require "support"
+local wait = require "support.wait"
+local workloads = require "bench.workloads"
+
+---@class bench.Options
+---@field seconds integer
+---@field rounds integer
+---@field body string
+---@field only? "weir"|"peer"
+---@field write? string
+
+local function demand(condition, problem)
+  if condition then return condition end
+  io.stderr:write("bench/run: ", problem, " (try --help)\n")
+  os.exit(2)
+end
+
+local function scenario_path(name)
+  return t.root .. "/bench/scenarios/" .. name .. ".lua"
+end
+
+---@return bench.Options, bench.Workload[], string[]
+local function parse(arguments)
+  local options, chosen, scenarios = { seconds = 3, rounds = 5, body = "order" }, {}, {}
+  while arguments[1] do
+    local word = table.remove(arguments, 1)
+    if word == "--seconds" or word == "--rounds" then
+      local value = (table.remove(arguments, 1) or ""):match "^[1-9]%d*$"
+      options[word:sub(3)] = tonumber(demand(value, word .. " needs a whole number"))
+    elseif word == "--body" or word == "--only" or word == "--write" then
+      options[word:sub(3)] = demand(table.remove(arguments, 1), word .. " needs a value")
+    elseif workloads.named(word) then
+      chosen[#chosen + 1] = workloads.named(word)
+    else
+      demand(t.files.exists(scenario_path(word)), "no option, workload or scenario is named " .. word)
+      scenarios[#scenarios + 1] = word
+    end
+  end
+  demand(not options.only or options.only == "weir" or options.only == "peer", "--only takes weir or peer")
+  demand(not (options.only and options.write), "--write needs both servers")
+  return options, #chosen + #scenarios == 0 and workloads.list or chosen, scenarios
+end
+
+local function chosen_bodies(list)
+  if list == "all" then return bodies.names end
+  local names = {}
+  for name in list:gmatch "[^,]+" do
+    demand(
+      (" " .. table.concat(bodies.names, " ") .. " "):find(" " .. name .. " ", 1, true),
+      "no body is named " .. name
+    )
+    names[#names + 1] = name
+  end
+  return names
+end
+
+local function publish(options, section, text)
+  io.write("\n", text)
+  if options.write then report.write_section(options.write .. "/benchmarks.md", section, text) end
+end
+
+local CAPTION = [[
+
+Thousands of events per second of the server's CPU time: the median of %d runs of %d s, ± half their range. "Wall" is
+thousands of events per second of real time, and MB is peak resident memory. nginx %s; %s.
+]]
+
+local function run_workloads(options, chosen)
+  local names, results, charted = chosen_bodies(options.body), {}, {}
+  for _, body in ipairs(names) do
+    for _, workload in ipairs(chosen) do
+      io.stderr:write(workload.name, ", ", body, "\n")
+      results[#results + 1] = scope.run(function()
+        return measure.workload(workload, body, options)
+      end)
+      if body == names[1] then charted[#charted + 1] = results[#results] end
+    end
+  end
+  local caption = CAPTION:format(options.rounds, options.seconds, nginx.version(), machine.describe())
+  publish(options, "workloads", report.workloads(results) .. caption)
+  if options.write then t.files.write(options.write .. "/benchmarks.svg", report.chart(charted)) end
+end
+
+local function main()
+  local options, chosen, scenarios = parse(arg)
+  if #chosen > 0 then run_workloads(options, chosen) end
+  for _, name in ipairs(scenarios) do
+    io.stderr:write(name, "\n")
+    local rows = scope.run(function()
+      return dofile(scenario_path(name))(options)
+    end)
+    publish(options, name, report.table(rows) .. "\n" .. machine.describe() .. ".\n")
+  end
+end
+
+local ok, problem = pcall(scope.run, main)
+wait.close_loop()
+if not ok then io.stderr:write(tostring(problem), "\n") end
+os.exit(ok and 0 or 1)

@@ -1,0 +1,133 @@
+-- The method: load from wrk, events per second of the server's CPU time, medians of alternating runs.
+
+local machine = require "bench.machine"
+local nginx = require "bench.nginx"
+local t = require "support"
+local workloads = require "bench.workloads"
+
+local measure = {}
+
+local WRK_SCRIPT = [[
+  wrk.method, wrk.body = "POST", io.open("body", "rb"):read "*a"
+  function done(summary, latency)
+    local e = summary.errors
+    print(('\n{"requests":%d,"failed":%d,"p99_ms":%f}'):format(
+      summary.requests, e.connect + e.read + e.write + e.timeout + e.status, latency:percentile(99) / 1000))
+  end
+]]
+
+---Repeats a request for whole seconds, and raises if any failed.
+---@param request support.Request
+---@return { requests: integer, p99_ms: number }
+function measure.load(port, request, connections, seconds)
+  local folder = t.temp_dir { ["script.lua"] = WRK_SCRIPT, body = request.body }
+  local url = "http://127.0.0.1:" .. port .. (request.path or "/")
+  local command =
+    machine.pinned("load", "wrk", "-t1", "-c" .. connections, "-d" .. seconds, "-T30", "-sscript.lua", url)
+  for name, value in pairs(request.headers) do
+    command[#command + 1] = ("-H%s: %s"):format(name, value)
+  end
+  local wrk = t.spawn(command, { cwd = folder })
+  assert(wrk:wait(seconds + 60) == 0, wrk.stderr)
+  local result = t.json.decode(wrk.stdout:match "\n(%b{})")
+  assert(result.requests > 0 and result.failed == 0, "requests failed under load:\n" .. wrk.stdout)
+  return result
+end
+
+---Waits until `least` events have come and no more follow. Returns the count, and when it was reached.
+local function drain(delivered, least)
+  local count, changed = delivered(), t.now()
+  while count < least or t.now() - changed < 0.2 do
+    assert(t.now() - changed < 30, ("%d accepted events were never delivered"):format(least - count))
+    t.sleep(0.02)
+    local now = delivered()
+    if now ~= count then
+      count, changed = now, t.now()
+    end
+  end
+  return count, changed
+end
+
+---One timed run. With `delivered`, an event counts once it has arrived, and time runs until all have.
+---@param server support.Server|bench.Nginx
+---@param count integer Events in the request.
+---@param delivered? fun(): integer
+---@return { per_cpu_second: number, per_second: number, p99_ms: number }
+function measure.run(server, request, count, seconds, delivered)
+  local before = delivered and delivered() or 0
+  local cpu, started = machine.cpu_seconds(server.process.pid), t.now()
+  local load = measure.load(server.port, request, count == 1 and 64 or 16, seconds)
+  local events, ended = load.requests * count, t.now()
+  if delivered then
+    events, ended = drain(delivered, before + events)
+    events = events - before
+  end
+  cpu = machine.cpu_seconds(server.process.pid) - cpu
+  return { per_cpu_second = events / cpu, per_second = events / (ended - started), p99_ms = load.p99_ms }
+end
+
+---The median, and half the range as a share of it.
+---@param values number[]
+function measure.median(values)
+  local sorted = { unpack(values) }
+  table.sort(sorted)
+  local median = (sorted[math.ceil(#sorted / 2)] + sorted[math.floor(#sorted / 2) + 1]) / 2
+  return median, (sorted[#sorted] - sorted[1]) / 2 / median
+end
+
+---@class bench.Figures
+---@field per_cpu_second number
+---@field spread number
+---@field per_second number
+---@field peak_mb number
+
+---@class bench.Result
+---@field workload string
+---@field body string
+---@field weir? bench.Figures
+---@field peer? bench.Figures
+
+---@param workload bench.Workload
+---@param options bench.Options
+---@return bench.Result
+function measure.workload(workload, body, options)
+  local checker, sides = t.receiver(), {}
+  if options.only ~= "peer" then
+    sides[#sides + 1] =
+      { name = "weir", server = workloads.start_weir(workload, checker.url, machine.pinned "server") }
+  end
+  if options.only ~= "weir" then
+    sides[#sides + 1] = { name = "peer", server = nginx.start_peer(checker.port) }
+  end
+  for _, side in ipairs(sides) do
+    workloads.check(workload, body, side.server, checker)
+    side.runs = {}
+  end
+
+  -- The servers that were checked are the ones timed, so the fast receiver takes over the checker's port.
+  t.sleep(0.1)
+  checker:stop()
+  local delivered = workload.queue and nginx.start_receiver(checker.port) or nil
+  local request = workloads.request(workload, body)
+  for round = 0, options.rounds do -- Round 0 warms up.
+    for _, side in ipairs(sides) do
+      side.runs[round] =
+        measure.run(side.server, request, workload.count, round > 0 and options.seconds or 1, delivered)
+    end
+  end
+
+  local result = { workload = workload.name, body = body }
+  for _, side in ipairs(sides) do
+    local median, spread = measure.median(t.pluck(side.runs, "per_cpu_second"))
+    result[side.name] = {
+      per_cpu_second = median,
+      spread = spread,
+      per_second = measure.median(t.pluck(side.runs, "per_second")),
+      peak_mb = select(2, machine.memory(side.server.process.pid)),
+    }
+    side.server.process:stop()
+  end
+  return result
+end
+
+return measure
