@@ -77,8 +77,12 @@ static void emit(logger *log, log_level level, uint64_t left_out, const char *fo
     buffer_free(&line);
 }
 
+bool log_enabled(const logger *log, log_level level) {
+    return log && level >= log->options.level;
+}
+
 void log_write(logger *log, log_level level, const char *format, ...) {
-    if (!log || level < log->options.level) return;
+    if (!log_enabled(log, level)) return;
     va_list args;
     va_start(args, format);
     emit(log, level, 0, format, args);
@@ -112,7 +116,7 @@ static bool may_speak(logger *log, uint64_t topic, uint64_t *left_out) {
 }
 
 void log_limited(logger *log, log_level level, slice topic, const char *format, ...) {
-    if (!log || level < log->options.level) return;
+    if (!log_enabled(log, level)) return;
     uint64_t left_out;
     if (!may_speak(log, hash_bytes((uintptr_t)format, topic), &left_out)) return;
     va_list args;

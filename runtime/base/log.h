@@ -23,6 +23,9 @@ void logger_free(logger *log);
 
 const char *log_level_name(log_level level);
 
+/* For callers whose message is costly to make. */
+bool log_enabled(const logger *log, log_level level);
+
 void log_write(logger *log, log_level level, const char *format, ...) PRINTF_LIKE(3, 4);
 
 /* For what can happen once per event. Messages with the same format and `topic` (a sink's name, say)

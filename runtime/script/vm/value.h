@@ -8,7 +8,7 @@
 #include "script/vm/vm.h"
 
 /* Deeper nesting is an error in both directions. */
-enum { VALUE_MAX_DEPTH = 1000 };
+enum { VALUE_MAX_DEPTH = 2048 };
 
 /* Pushes the value of JSON text that is known to be valid. The text is copied. */
 void value_push_json(lua_State *L, slice json);
