@@ -60,8 +60,7 @@ slice utf8_cut(slice s, size_t max) {
     return slice_take(s, max);
 }
 
-/* What moves a cursor, starts a line or turns the direction of writing. */
-static bool is_control(uint32_t c) {
+bool utf8_is_control(uint32_t c) {
     return c < 0x20 || (c >= 0x7F && c < 0xA0) || (c >= 0x2028 && c <= 0x202E) ||
            (c >= 0x2066 && c <= 0x2069);
 }
@@ -74,7 +73,7 @@ void utf8_add_quoted(buffer *out, slice s) {
         if (c == '"' || c == '\\') buffer_add_char(out, '\\');
         if (c == '\n')
             buffer_add_text(out, "\\n");
-        else if (!len || is_control(c))
+        else if (!len || utf8_is_control(c))
             buffer_printf(out, "\\u%04x", c);
         else
             buffer_add(out, slice_take(s, len));
@@ -89,7 +88,7 @@ void utf8_add_printable(buffer *out, slice s) {
         size_t len = utf8_decode(s, &c);
         if (c == '\n')
             buffer_add_text(out, "\\n");
-        else if (!len || is_control(c))
+        else if (!len || utf8_is_control(c))
             buffer_printf(out, len > 1 ? "\\u%04x" : "\\x%02x", c);
         else
             buffer_add(out, slice_take(s, len));

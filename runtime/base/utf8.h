@@ -11,6 +11,9 @@ size_t utf8_encode(uint32_t code_point, char out[4]);
 
 bool utf8_valid(slice s);
 
+/* Whether it moves a cursor, starts a line or turns the direction of writing. */
+bool utf8_is_control(uint32_t c);
+
 /* At most `max` bytes of `s`, without half a character at the end. */
 slice utf8_cut(slice s, size_t max);
 
