@@ -1,0 +1,43 @@
+---@meta weir.native
+-- What runtime/script/ offers to lua/weir/. Pipelines do not use it.
+
+---Functions that take `what` raise, and start their message with it. The others return nil and the cause.
+---@class weir.internal.Native
+---@field weir table The `weir` module, as far as C has made it.
+---@field quiet boolean
+---@field stub_env boolean
+---@field queue { name: string, durable: boolean, atomic: boolean, shared: boolean }
+---@field loading fun(): boolean
+---@field variable fun(name: string): string?
+---@field secret fun(text: string): weir.Secret
+---@field check_names fun(options: any, what: string, known: string[])
+---@field duration fun(value: any, what: string): number In milliseconds.
+---@field size fun(value: any, what: string): number
+---@field request_path fun(value: any, what: string): string
+---@field header_lines fun(headers: any, what: string): string
+---@field is_header_name fun(name: string): boolean
+---@field attribute_name fun(name: string): boolean?, string? Whether it is a core attribute.
+---@field url fun(text: string): weir.internal.Url?, string?
+---@field s3_base fun(endpoint: string, bucket: string, virtual_host: boolean): string?, string?
+---@field tls fun(ca: string?, extra_ca: string?, cert: string?, key: string?): lightuserdata?, string?
+---@field object fun(kind: string, position: integer, metatable: table): userdata
+---@field store fun(name: string, ttl_ms: number, max: number): weir.Store
+---@field glob fun(attribute: string, pattern: string): lightuserdata?, string?
+---@field compare fun(dialect: string, attribute: string, value: string): lightuserdata?, string?
+---@field sql fun(expression: string): lightuserdata?, string?
+---@field negate fun(node: lightuserdata): lightuserdata?, string?
+---@field all fun(nodes: lightuserdata[]): lightuserdata?, string?
+---@field any fun(nodes: lightuserdata[]): lightuserdata?, string?
+---@field describe fun(node: lightuserdata): string
+---@field host_has_sink fun(name: string): boolean
+---@field host_has_function fun(name: string): boolean
+---@field host_call fun(name: string, value: any): any
+---@field send function The methods of sinks, services and blob stores.
+---@field get function
+---@field post function
+---@field request function
+---@field offload function
+---@field load function
+local native = {}
+
+return native

@@ -1,0 +1,57 @@
+-- What differs with the way a pipeline is loaded: stand-ins for unset variables (`--stub-env`), and a top
+-- level that logs on one worker only.
+local native = require "weir.native"
+
+local environment = {}
+
+local MARK = ".stub.invalid"
+
+---A URL, so that most uses need no exception. Options of other kinds know it by its mark.
+---@param name any
+---@return string
+local function stand_in(name)
+  return "http://" .. tostring(name):lower():gsub("[^a-z0-9]", "-") .. MARK
+end
+
+---Whether the value is, or was made from, a stand-in.
+---@param value any
+---@return boolean
+function environment.is_stand_in(value)
+  return native.stub_env and type(value) == "string" and value:find(MARK, 1, true) ~= nil
+end
+
+---@param weir table
+local function stub_variables(weir)
+  local env, secret = weir.env, weir.secret
+
+  function weir.env(name, ...)
+    if select("#", ...) > 0 then return env(name, ...) end
+    return env(name, stand_in(name))
+  end
+
+  function weir.secret(name, ...)
+    local is_set = type(name) ~= "string" or native.variable(name) or native.variable(name .. "_FILE")
+    if is_set or select("#", ...) > 0 then return secret(name, ...) end
+    return native.secret(stand_in(name))
+  end
+end
+
+---@param write function
+---@return function
+local function silent_while_loading(write)
+  return function(...)
+    if not native.loading() then write(...) end
+  end
+end
+
+---@param weir table
+function environment.adapt(weir)
+  if native.stub_env then stub_variables(weir) end
+  if not native.quiet then return end
+  for level, write in pairs(weir.log) do
+    weir.log[level] = silent_while_loading(write)
+  end
+  rawset(_G, "print", weir.log.info)
+end
+
+return environment

@@ -1,0 +1,107 @@
+#include "script/spec.h"
+
+/* Pops it. */
+static slice take_text(lua_State *L) {
+    slice text = arena_copy(&script_of(L)->memory, lua_isstring(L, -1) ? vm_to_slice(L, -1) : (slice){0});
+    if (!text.ptr) vm_raise_no_memory(L);
+    lua_pop(L, 1);
+    return text;
+}
+
+slice spec_text(lua_State *L, const char *name) {
+    lua_getfield(L, -1, name);
+    return take_text(L);
+}
+
+static void read_text(lua_State *L, void *item) {
+    lua_pushvalue(L, -1);
+    *(slice *)item = take_text(L);
+}
+
+plan_texts spec_texts(lua_State *L, const char *name) {
+    return (plan_texts){spec_list(L, name, sizeof(slice), read_text), spec_length(L, name)};
+}
+
+double spec_number(lua_State *L, const char *name) {
+    lua_getfield(L, -1, name);
+    double number = lua_tonumber(L, -1);
+    lua_pop(L, 1);
+    return number;
+}
+
+bool spec_flag(lua_State *L, const char *name) {
+    lua_getfield(L, -1, name);
+    bool flag = lua_toboolean(L, -1);
+    lua_pop(L, 1);
+    return flag;
+}
+
+bool spec_is(lua_State *L, const char *name, const char *text) {
+    lua_getfield(L, -1, name);
+    bool equal = lua_isstring(L, -1) && slice_is(vm_to_slice(L, -1), text);
+    lua_pop(L, 1);
+    return equal;
+}
+
+void *spec_pointer(lua_State *L, const char *name) {
+    lua_getfield(L, -1, name);
+    void *pointer = lua_touserdata(L, -1);
+    lua_pop(L, 1);
+    return pointer;
+}
+
+bool spec_enter(lua_State *L, const char *name) {
+    luaL_checkstack(L, 4, NULL);
+    lua_getfield(L, -1, name);
+    if (lua_istable(L, -1)) return true;
+    lua_pop(L, 1);
+    return false;
+}
+
+const http_url *spec_url(lua_State *L, const char *name) {
+    if (!spec_enter(L, name)) return NULL;
+    const http_url *url = spec_pointer(L, "parsed");
+    lua_pop(L, 1);
+    return url;
+}
+
+handler spec_handler(lua_State *L, const char *name) {
+    handler h = {0};
+    if (!spec_enter(L, name)) return h;
+    h.label = spec_text(L, "label");
+    h.declared = (vm_position){spec_text(L, "file").ptr, (int)spec_number(L, "line")};
+    if (spec_flag(L, "call")) {
+        lua_getfield(L, -1, "call");
+        h.function = luaL_ref(L, LUA_REGISTRYINDEX);
+    }
+    lua_pop(L, 1);
+    return h;
+}
+
+size_t spec_position(lua_State *L, const char *name) {
+    if (!spec_enter(L, name)) return 0;
+    size_t position = spec_size(L, "position");
+    lua_pop(L, 1);
+    return position;
+}
+
+size_t spec_length(lua_State *L, const char *name) {
+    if (!spec_enter(L, name)) return 0;
+    size_t length = lua_objlen(L, -1);
+    lua_pop(L, 1);
+    return length;
+}
+
+void *spec_list(lua_State *L, const char *name, size_t item_size, void (*read)(lua_State *L, void *item)) {
+    size_t count = spec_length(L, name);
+    if (!count) return NULL;
+    char *items = script_allocate(L, count, item_size);
+    spec_enter(L, name);
+    for (size_t i = 0; i < count; i++) {
+        lua_rawgeti(L, -1, (int)i + 1);
+        read(L, items + i * item_size);
+        lua_pop(L, 1);
+    }
+    lua_pop(L, 1);
+    return items;
+}
