@@ -24,12 +24,12 @@ endfunction()
 
 # These watch weir from outside.
 foreach(suite e2e crash support)
-  add_specs(${suite} ${suite}/*_spec.lua ${LUAJIT_PROGRAM} ${support}/busted.lua)
+  add_specs(${suite} ${suite}/*_spec.lua ${LUAJIT_PROGRAM} ${support}/run.lua)
 endforeach()
 
 # Sanitizers add globals of their own.
 if(NOT WEIR_SANITIZE)
-  add_specs(structure structure/*_spec.lua ${LUAJIT_PROGRAM} ${support}/busted.lua)
+  add_specs(structure structure/*_spec.lua ${LUAJIT_PROGRAM} ${support}/run.lua)
 endif()
 
 # These run inside it, as users' specs do.

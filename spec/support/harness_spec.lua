@@ -102,7 +102,7 @@ describe("the harness", function()
       ]],
     } .. "/a_spec.lua"
     local support = t.root .. "/spec/support/"
-    local command = { "luajit", support .. "busted.lua", "--output=" .. support .. "reporter.lua", spec }
+    local command = { "luajit", support .. "run.lua", "--output=" .. support .. "reporter.lua", spec }
     local result = t.run(command, { env = { CI = false } })
     assert.not_equal(0, result.code)
     t.contains(result.stdout, "[  FAILED  ] leaves a process")

@@ -19,7 +19,7 @@ end
 ---The scope that new resources belong to. hooks.lua and `scope.run` replace this.
 ---@return support.Scope
 function scope.current()
-  error "the harness needs spec/support/busted.lua, or scope.run"
+  error "the harness needs spec/support/run.lua, or scope.run"
 end
 
 ---@param resource support.Resource
