@@ -27,7 +27,7 @@ flags_variable_name flags_variable(const cli_flag *flag) {
     flags_variable_name name = {"WEIR_"};
     size_t len = strlen(name.text);
     for (const char *c = flag->name; *c && len + 1 < sizeof name.text; c++)
-        name.text[len++] = (char)(*c == '-' ? '_' : *c >= 'a' && *c <= 'z' ? *c - 'a' + 'A' : *c);
+        name.text[len++] = (char)(*c == '-' ? '_' : ascii_upper(*c));
     return name;
 }
 

@@ -11,12 +11,12 @@
 
 enum { MOST_COLUMNS = 32, COLUMN_GAP = 2, BAR_WIDTH = 30, FIRST_DRAW_NS = 300000000, REDRAW_NS = 100000000 };
 
-static bool is_terminal(FILE *stream) {
+bool terminal_is_interactive(FILE *stream) {
     return isatty(fileno(stream)) && !slice_is(slice_of(getenv("TERM")), "dumb");
 }
 
 bool terminal_has_colour(FILE *stream) {
-    return is_terminal(stream) && !slice_of(getenv("NO_COLOR")).len;
+    return terminal_is_interactive(stream) && !slice_of(getenv("NO_COLOR")).len;
 }
 
 void terminal_add(buffer *out, bool colour, terminal_style style, slice text) {
@@ -165,7 +165,8 @@ void terminal_table_finish(terminal_table *table, bool colour, buffer *out) {
 }
 
 terminal_progress terminal_progress_start(const char *label, uint64_t total) {
-    return (terminal_progress){label, total, clock_steady_ns() + FIRST_DRAW_NS, total && is_terminal(stderr)};
+    return (terminal_progress){label, total, clock_steady_ns() + FIRST_DRAW_NS,
+                               total && terminal_is_interactive(stderr)};
 }
 
 void terminal_progress_update(terminal_progress *progress, uint64_t done) {

@@ -8,7 +8,10 @@
 
 typedef enum { STYLE_PLAIN, STYLE_HEADING, STYLE_FAINT, STYLE_GOOD, STYLE_WARNING, STYLE_BAD } terminal_style;
 
-/* The stream is a terminal, TERM is not "dumb", and NO_COLOR is unset or empty. */
+/* The stream is a terminal, and TERM is not "dumb". */
+bool terminal_is_interactive(FILE *stream);
+
+/* That, and NO_COLOR is unset or empty. */
 bool terminal_has_colour(FILE *stream);
 
 /* Appends `text`, printable, and in that style if `colour`. */
