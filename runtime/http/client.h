@@ -79,4 +79,4 @@ http_client *http_client_create(loop *l, const http_client_options *options, err
 
 /* For the real client only. Cancels what is running, and waits for no name server. The memory goes in
  * the loop's next turn. Takes NULL. */
-void http_client_close(http_client *client);
+void http_client_close(http_client *table);

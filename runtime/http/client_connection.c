@@ -43,12 +43,16 @@ static void on_closed(stream *s) {
     free(c);
 }
 
+static bool has_status(const client_connection *c) {
+    return c->reader && c->reader->message.has_head;
+}
+
 static void fail(client_connection *c, const error *cause) {
     network_client *client = client_of(c);
     http_call *call = c->call;
     error err = *cause;
-    if (err.kind != ERROR_TOO_LARGE && err.kind != ERROR_NO_MEMORY) err.kind = ERROR_UNAVAILABLE;
-    if (err.kind == ERROR_TOO_LARGE && !c->reader->message.has_head) err.kind = ERROR_UNAVAILABLE;
+    bool body_too_large = err.kind == ERROR_TOO_LARGE && has_status(c);
+    if (!body_too_large && err.kind != ERROR_NO_MEMORY) err.kind = ERROR_UNAVAILABLE;
     client_connection_close(c);
     call_fail(client, call, &err);
 }
@@ -81,7 +85,7 @@ static void deliver(client_connection *c) {
 }
 
 void client_connection_abort(client_connection *c, const error *cause) {
-    if (c->call->truncate && c->reader && c->reader->message.has_head)
+    if (c->call->truncate && has_status(c))
         deliver(c);
     else
         fail(c, cause);

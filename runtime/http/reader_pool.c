@@ -1,6 +1,8 @@
 #include "http/reader_pool.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 enum {
     LARGEST_MODEST_BLOCK = 256 << 10,
@@ -38,8 +40,20 @@ static void free_oldest(reader_pool *pool, size_t readers, size_t large) {
         free(remove_large(pool, 0).ptr);
 }
 
+/* malloc would keep the pages of a freed block, and an idle process would stay as large as it once was. */
+static void return_pages(block unused) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), lead = -(uintptr_t)unused.ptr % page;
+    if (unused.capacity >= lead + page)
+        madvise(unused.ptr + lead, (unused.capacity - lead) / page * page, MADV_DONTNEED);
+}
+
 static void trim(timer *t) {
     reader_pool *pool = CONTAINER_OF(t, reader_pool, trim);
+    list_link *link = pool->readers.first;
+    for (size_t i = 0; i < pool->unused_readers; i++, link = link->next)
+        return_pages(CONTAINER_OF(link, http_reader, link)->input);
+    for (size_t i = 0; i < pool->unused_large; i++)
+        return_pages(pool->large[i]);
     free_oldest(pool, pool->unused_readers, pool->unused_large);
     pool->unused_readers = pool->readers.count;
     pool->unused_large = pool->large_count;

@@ -94,22 +94,35 @@ void connection_allow(server_connection *c, int64_t ms) {
     if (!timer_running(l, &c->timer) || c->timer.node.key > c->deadline_ms) timer_start(l, &c->timer, ms);
 }
 
-static void on_timer(timer *t) {
-    server_connection *c = CONTAINER_OF(t, server_connection, timer);
-    if (c->state == CONNECTION_HANDLING) return;
-    int64_t left = c->deadline_ms - loop_now_ms(c->server->loop);
-    if (left > 0) {
-        timer_start(c->server->loop, t, left);
-    } else if (c->state == CONNECTION_READING && c->surplus) {
+/* The loop may have been the slow one, so what has arrived meanwhile is read first. */
+static void end_reading(server_connection *c) {
+    http_server *server = c->server;
+    connection_read(c);
+    if (c->state != CONNECTION_READING || list_holds(&server->paused, &c->paused_link) ||
+        timer_running(server->loop, &c->timer))
+        return;
+    if (c->surplus) {
         connection_refuse_surplus(c);
-    } else if (c->state == CONNECTION_READING && c->reader) {
+    } else if (c->reader) {
         error err;
         error_format(&err, ERROR_UNAVAILABLE, "the request did not arrive within %s",
-                     units_duration(c->server->options.limits->read_ms).text);
+                     units_duration(server->options.limits->read_ms).text);
         connection_refuse(c, 408, err.message);
     } else {
         connection_close(c);
     }
+}
+
+static void on_timer(timer *t) {
+    server_connection *c = CONTAINER_OF(t, server_connection, timer);
+    if (c->state == CONNECTION_HANDLING) return;
+    int64_t left = c->deadline_ms - loop_now_ms(c->server->loop);
+    if (left > 0)
+        timer_start(c->server->loop, t, left);
+    else if (c->state == CONNECTION_READING)
+        end_reading(c);
+    else
+        connection_close(c);
 }
 
 void connection_refuse_surplus(server_connection *c) {

@@ -77,7 +77,9 @@ static void take_head(server_connection *c) {
         return;
     }
     const http_server_options *options = &c->server->options;
-    c->exchange = (http_exchange){.method = c->reader->message.method, .secure = c->stream.session != NULL};
+    memset(&c->exchange, 0, sizeof c->exchange);
+    c->exchange.method = c->reader->message.method;
+    c->exchange.secure = c->stream.session != NULL;
     describe(c);
     if (options->on_head) {
         c->with_owner = true;

@@ -48,7 +48,8 @@ static void rig_close(rig *r) {
 static void respond(rig *r, int status, const char *body) {
     http_call *call = r->call;
     r->call = NULL;
-    call->done(call, &(http_response){.status = status, .body = slice_of(body)}, NULL);
+    assert_non_null(call);
+    if (call) call->done(call, &(http_response){.status = status, .body = slice_of(body)}, NULL);
 }
 
 static void on_done(oauth2_waiter *waiter, slice authorization, const error *err) {

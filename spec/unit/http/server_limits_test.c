@@ -25,6 +25,16 @@ WORLD_TEST(an_idle_connection_is_closed_but_the_owner_may_take_its_time) {
     peer_expect_end(w, waiting);
 }
 
+WORLD_TEST(a_request_that_came_in_time_is_served_though_the_loop_was_busy) {
+    w->limits.read_ms = 200;
+    peer *p = peer_connect(w);
+    await(w, w->accepted == 1);
+    world_settle(w);
+    peer_send(w, p, GET);
+    usleep(220000);
+    assert_contains(peer_receive(w, p), "200 OK");
+}
+
 WORLD_TEST(a_peer_that_never_reads_its_answer_is_dropped) {
     peer_send(w, peer_connect(w), "GET /hold HTTP/1.1\r\n\r\n");
     await(w, w->held_count == 1);
@@ -36,6 +46,12 @@ WORLD_TEST(a_peer_that_never_reads_its_answer_is_dropped) {
     assert_true(w->limits.buffered_bytes > 1 << 20);
     await(w, w->limits.open_connections == 0);
     assert_int_equal(w->limits.buffered_bytes, 0);
+}
+
+WORLD_TEST(a_silent_connection_over_the_limit_is_told_too) {
+    w->limits.connections = 0;
+    w->limits.read_ms = 20;
+    assert_contains(peer_receive(w, peer_connect(w)), "too many connections");
 }
 
 WORLD_TEST(a_connection_over_the_limit_gets_503_until_another_leaves) {
@@ -160,7 +176,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         world_test(a_slow_sender_gets_408_however_steadily_it_drips),
         world_test(an_idle_connection_is_closed_but_the_owner_may_take_its_time),
+        world_test(a_request_that_came_in_time_is_served_though_the_loop_was_busy),
         world_test(a_peer_that_never_reads_its_answer_is_dropped),
+        world_test(a_silent_connection_over_the_limit_is_told_too),
         world_test(a_connection_over_the_limit_gets_503_until_another_leaves),
         world_test(with_full_buffers_the_oldest_request_and_probes_go_on_and_the_rest_wait),
         world_test(a_paused_request_is_not_timed_and_goes_on_when_another_worker_makes_room),
