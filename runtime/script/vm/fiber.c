@@ -60,16 +60,24 @@ void vm_free_fibers(vm *v) {
     }
 }
 
+/* What such a call leaves behind could make the next one's first large allocation fail. */
+static bool took_much_memory(const fiber *f) {
+    return f->budget->grown > (int64_t)(f->vm->memory.limit / 8);
+}
+
+static void sweep_up(vm *v) {
+    for (spare_buffer which = 0; which < SPARE_COUNT; which++)
+        vm_spare(v, which);
+    vm_collect(v);
+}
+
 /* Clears up after a failure, once the clock has stopped. */
 static void recover(fiber *f, vm_failure *failure) {
     vm *v = f->vm;
     drop_thread(f);
     if (!v->running) {
         v->stopping = 0;
-        for (spare_buffer which = 0; which < SPARE_COUNT; which++)
-            vm_spare(v, which);
-        if (failure->kind == VM_FAILURE_MEMORY || f->budget->grown > (int64_t)(v->memory.limit / 8))
-            vm_collect(v);
+        if (failure->kind == VM_FAILURE_MEMORY || took_much_memory(f)) sweep_up(v);
         if (failure->kind == VM_FAILURE_MEMORY) failure->kind = vm_memory_blame(v, f->budget);
     }
     if (failure->kind != VM_FAILURE_ERROR) vm_explain_limit(v, failure);
@@ -100,6 +108,8 @@ static fiber_status take_turn(fiber *f, vm_failure *failure) {
     } else if (status == LUA_YIELD) {
         v->waiting_count++;
         return FIBER_WAITING;
+    } else if (UNLIKELY(took_much_memory(f)) && !outer) {
+        sweep_up(v);
     }
     release(f);
     return failed ? FIBER_FAILED : FIBER_DONE;

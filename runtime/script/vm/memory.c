@@ -123,8 +123,10 @@ static bool make_room(vm *v, size_t bytes) {
 }
 
 bool vm_charge(vm *v, size_t bytes) {
+    vm_memory *m = &v->memory;
     if (!make_room(v, bytes)) return false;
-    v->memory.used += bytes;
+    m->used += bytes;
+    if (UNLIKELY(m->used > m->collect_at)) vm_collect(v);
     return true;
 }
 

@@ -197,7 +197,6 @@ end
 
 package.path = "?.lua;?/init.lua"
 package.loaders = { find_preloaded, find_embedded, find_users, core.unsafe and find_installed or nil }
-package.searchers = package.searchers and package.loaders
 
 local function find_module(name)
   local reasons = {}

@@ -2,16 +2,20 @@
 
 #include "script/vm/state.h"
 #include "script/vm/value.h"
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include "json/string.h"
 
 /* One pass over text that is known to be valid, so it looks only for where things end. */
 typedef struct {
     lua_State *L;
-    const char *text;
+    const char *text, *end;
     buffer *tokens, *containers;
 } survey;
 
-static void *add_item(lua_State *L, buffer *items, size_t size) {
+static inline void *add_item(lua_State *L, buffer *items, size_t size) {
     if (UNLIKELY(items->capacity - items->len <= size)) {
         buffer_grow(items, size);
         vm_check_buffer(L, items);
@@ -25,19 +29,30 @@ static uint32_t token_count(const survey *s) {
     return (uint32_t)(s->tokens->len / sizeof(source_token));
 }
 
-static void add_token(survey *s, const char *start, size_t end, bool has_escapes) {
+static inline void add_token(survey *s, const char *start, size_t end, bool has_escapes) {
     source_token *token = add_item(s->L, s->tokens, sizeof *token);
     *token = (source_token){(uint32_t)(start - s->text) & INT32_MAX, has_escapes, end & INT32_MAX, false};
 }
 
-static const char *survey_string(survey *s, const char *start) {
-    const char *at = start + 1;
-    bool has_escapes = false;
-    for (; *at != '"'; at++) {
-        if (LIKELY(*at != '\\')) continue;
-        has_escapes = true;
-        at++;
+static inline const char *find_quote_or_escape(const survey *s, const char *at) {
+#ifdef __SSE2__
+    for (; s->end - at >= 16; at += 16) {
+        __m128i bytes = _mm_loadu_si128((const void *)at);
+        int found = _mm_movemask_epi8(_mm_or_si128(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')),
+                                                   _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\'))));
+        if (found) return at + __builtin_ctz((unsigned)found);
     }
+#endif
+    while (at < s->end && *at != '"' && *at != '\\')
+        at++;
+    return at;
+}
+
+static const char *survey_string(survey *s, const char *start) {
+    const char *at = find_quote_or_escape(s, start + 1);
+    bool has_escapes = *at == '\\';
+    while (*at == '\\')
+        at = find_quote_or_escape(s, at + 2);
     add_token(s, start, (size_t)(++at - s->text), has_escapes);
     return at;
 }
@@ -83,7 +98,8 @@ static const char *survey_container(survey *s, const char *start, int depth) {
         .token = token,
         .next_token = token_count(s),
         .end = (uint32_t)(++at - s->text),
-        .count = (*start == '{' ? items / 2 : items) & INT32_MAX,
+        .count = (*start == '{' ? items / 2 : items) & (INT32_MAX >> 1),
+        .holds_containers = s->containers->len > (index + 1) * sizeof(source_container),
     };
     return at;
 }
@@ -101,7 +117,8 @@ static size_t index_slots(size_t container_count) {
 source *source_push(lua_State *L, slice json) {
     vm *v = vm_of(L);
     if (json.len > SOURCE_MAX_LENGTH) vm_raise_no_memory(L);
-    survey found = {L, json.ptr, vm_spare(v, SPARE_TOKENS), vm_spare(v, SPARE_CONTAINERS)};
+    survey found = {L, json.ptr, json.ptr + json.len, vm_spare(v, SPARE_TOKENS),
+                    vm_spare(v, SPARE_CONTAINERS)};
     survey_container(&found, json.ptr, 1);
 
     size_t container_count = found.containers->len / sizeof(source_container);

@@ -9,6 +9,9 @@
 
 enum { SOURCE_MAX_LENGTH = INT32_MAX };
 
+/* The first token is the outermost container, which is never asked for by its number. */
+enum { NO_TOKEN = 0 };
+
 /* A key or a value, in the order of the text. */
 typedef struct {
     uint32_t start : 31;
@@ -21,7 +24,8 @@ typedef struct {
     const void *table;
     uint32_t token, next_token; /* Its own, and the one after all that it holds. */
     uint32_t end;
-    uint32_t count : 31; /* Of members or elements. */
+    uint32_t count : 30; /* Of members or elements. */
+    uint32_t holds_containers : 1;
     uint32_t repeats_keys : 1;
 } source_container;
 
@@ -44,6 +48,17 @@ source *source_in_metatable(lua_State *L, int index);
 
 /* NULL if the table was not made from this source. */
 const source_container *source_find(source *s, const void *table);
+
+/* Whether the value on top of the stack, which has that Lua `type`, is the scalar that the token spells. */
+bool source_agrees(lua_State *L, int type, const source *s, uint32_t token);
+
+/* An element near `token`, or near the end for NO_TOKEN, that agrees with that value. So one that
+ * table.remove, insert or sort has moved a little keeps its spelling. Only in an array of scalars. */
+uint32_t source_find_nearby(lua_State *L, int type, const source *s, const source_container *array,
+                            uint32_t token);
+
+/* Most objects are small, flat and left alone. One walk over the table shows that, with no look-ups. */
+bool source_is_flat_and_untouched(lua_State *L, int index, const source *s, const source_container *object);
 
 /* Finds what the table at `index` was decoded from, or sets both to NULL. Returns whether weir.array has
  * marked it instead. */

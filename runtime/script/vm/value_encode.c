@@ -12,7 +12,7 @@
 #include "json/scan.h"
 #include "json/string.h"
 
-enum { NO_TOKEN = 0, FEW_KEYS = 16, LARGE_OUTPUT = 64 << 10, NEARBY_ELEMENTS = 32, LONGEST_SHOWN_PATH = 300 };
+enum { FEW_KEYS = 16, LARGE_OUTPUT = 64 << 10, LONGEST_SHOWN_PATH = 300 };
 
 /* A table that is being written. */
 typedef struct level {
@@ -76,32 +76,6 @@ static inline void copy_mark(encoder *e, const source *s, uint32_t from, uint32_
         copy(e, s, from, to);
 }
 
-/* Whether the value on top of the stack is the one that a scalar token spells. */
-static inline bool agrees(lua_State *L, int type, const source *s, uint32_t token) {
-    char first = source_first_byte(s, token);
-    switch (type) {
-    case LUA_TSTRING:
-        if (first != '"') return false;
-        if (s->tokens[token].has_escapes)
-            return json_string_equals(source_spelling(s, token), vm_to_slice(L, -1));
-        return slice_equal(json_string_inside(source_spelling(s, token)), vm_to_slice(L, -1));
-    case LUA_TNUMBER:
-        if (first != '-' && !ascii_is_digit(first)) return false;
-        return json_number_value(source_spelling(s, token)) == lua_tonumber(L, -1) &&
-               !json_number_is_big_integer(source_spelling(s, token));
-    case LUA_TBOOLEAN:
-        return first == (lua_toboolean(L, -1) ? 't' : 'f');
-    case LUA_TUSERDATA: {
-        slice digits;
-        if (first == 'n') return value_is_null(L, -1);
-        return !source_container_at(s, token) && value_to_big_integer(L, -1, &digits) &&
-               slice_equal(digits, source_spelling(s, token));
-    }
-    default:
-        return false;
-    }
-}
-
 static void write_userdata(encoder *e, const level *at) {
     lua_State *L = e->L;
     int index = lua_gettop(L);
@@ -146,20 +120,6 @@ static void write_scalar(encoder *e, const level *at, int type) {
     }
 }
 
-/* An element that table.remove, insert or sort has moved a little keeps its spelling. */
-static uint32_t find_nearby(const encoder *e, const level *at, int type, uint32_t token) {
-    const source_container *array = at->container;
-    if (!array || !at->step.position || (type != LUA_TNUMBER && type != LUA_TSTRING)) return NO_TOKEN;
-    if (token == NO_TOKEN) token = array->next_token;
-    uint32_t first = token - MIN(token - array->token - 1, NEARBY_ELEMENTS);
-    uint32_t end = MIN(token + NEARBY_ELEMENTS, array->next_token);
-    bool is_flat = array->next_token - array->token - 1 == array->count;
-    for (uint32_t candidate = first; is_flat && candidate < end; candidate++) {
-        if (agrees(e->L, type, at->source, candidate)) return candidate;
-    }
-    return NO_TOKEN;
-}
-
 static void write_table(encoder *e, const level *outer, uint32_t token);
 
 /* Writes the value on top of the stack, and pops it. `token` is what its table's source has there. */
@@ -168,9 +128,10 @@ static inline void write_value(encoder *e, const level *at, int type, uint32_t t
     if (type == LUA_TTABLE) {
         write_table(e, at, token);
     } else {
-        if (UNLIKELY(token == NO_TOKEN || !agrees(e->L, type, at->source, token))) {
+        if (UNLIKELY(token == NO_TOKEN || !source_agrees(e->L, type, at->source, token))) {
             e->edits++;
-            token = at ? find_nearby(e, at, type, token) : NO_TOKEN;
+            token = at && at->container ? source_find_nearby(e->L, type, at->source, at->container, token)
+                                        : NO_TOKEN;
         }
         if (LIKELY(token != NO_TOKEN))
             copy(e, at->source, at->source->tokens[token].start, at->source->tokens[token].end);
@@ -332,13 +293,17 @@ static void write_object(encoder *e, level *t) {
     close_table(e, t, last_end, '}');
 }
 
+static void copy_whole(encoder *e, const level *t) {
+    copy(e, t->source, t->source->tokens[t->container->token].start, t->container->end);
+}
+
 /* Members that a later one shadows stay only while nothing changes: they may hold what a script removed. */
 static void write_object_with_repeats(encoder *e, level *t) {
     size_t start = flush(e)->len, edits = e->edits;
     write_object(e, t);
     if (e->edits != edits || e->compact) return;
     flush(e)->len = start;
-    copy(e, t->source, t->source->tokens[t->container->token].start, t->container->end);
+    copy_whole(e, t);
 }
 
 /* Finds the table's source. Returns whether weir.array has marked it instead. */
@@ -384,6 +349,8 @@ static void write_table(encoder *e, const level *outer, uint32_t token) {
         write_array(e, &t, length);
     else if (t.container && t.container->repeats_keys)
         write_object_with_repeats(e, &t);
+    else if (t.container && !e->compact && source_is_flat_and_untouched(L, t.index, t.source, t.container))
+        copy_whole(e, &t);
     else
         write_object(e, &t);
 }

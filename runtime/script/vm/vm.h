@@ -134,8 +134,9 @@ void vm_check_depth(lua_State *L);
 
 /* Memory */
 
-/* Counts bytes that C holds for scripts against `memory`, collecting garbage if that helps. On false
- * nothing was counted, and a running call is bound to fail: raise with vm_raise_no_memory. */
+/* Counts bytes that C holds for scripts against `memory`, in or out of a call. It may collect garbage,
+ * and so run finalizers. On false nothing was counted, and a running call is bound to fail: raise with
+ * vm_raise_no_memory. */
 bool vm_charge(vm *v, size_t bytes);
 void vm_refund(vm *v, size_t bytes);
 

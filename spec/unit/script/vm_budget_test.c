@@ -113,6 +113,9 @@ TEST(garbage_does_not_count_against_the_budget) {
     assert_gives("local kept = {} for i = 1, 60 do kept[i] = ('x'):rep(1e5) .. i end\n"
                  "for i = 1, 1000 do local _ = kept[1] .. i end return #kept",
                  "60");
+    for (int i = 0; i < 3; i++)
+        assert_gives("local t = require 'table.new'(6e5, 0) for i = 1, 6e5 do t[i] = i end return #t",
+                     "600000");
     assert_gives("collectgarbage 'stop' for i = 1, 1e6 do local _ = { i } end", "");
     rig_close(&r);
 }
