@@ -34,12 +34,6 @@ static inline bool json_bracket_opens(char bracket) {
     return bracket & 2;
 }
 
-/* The end of the number, `true`, `false` or `null` that starts at `at`, or NULL if none does. */
-const char *json_scalar_end(const char *at, const char *end);
-
-/* The length of the escape whose backslash is at `at`, or 0 if it is not valid. */
-size_t json_escape_length(const char *at, const char *end);
-
 /* In all three scanners `blocks` may be NULL, and `max_depth` is at most JSON_MAX_DEPTH. */
 
 /* As json_measure. It is the reference for the other two, and the one that explains faults. */

@@ -8,6 +8,11 @@
 #define VECTOR_INLINE static inline __attribute__((always_inline)) WITH_AVX2
 
 typedef signed char lanes __attribute__((vector_size(32)));
+typedef uint32_t lane_mask;
+
+VECTOR_INLINE lanes lanes_greater(lanes a, lanes b) {
+    return (lanes)_mm256_cmpgt_epi8((__m256i)a, (__m256i)b);
+}
 
 VECTOR_INLINE uint64_t lane_bits(lanes v) {
     return (uint32_t)_mm256_movemask_epi8((__m256i)v);

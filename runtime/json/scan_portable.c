@@ -1,7 +1,7 @@
 /* The scanner that goes byte by byte. */
-#include "base/encoding.h"
 #include "base/utf8.h"
 #include "json/notes.h"
+#include "json/token.h"
 
 #define ENDS_EARLY "the text ends too early"
 
@@ -11,44 +11,6 @@ typedef struct {
     unsigned depth, max_depth;
     char *closers; /* What ends each open container. */
 } scanner;
-
-static const char *digits_end(const char *at, const char *end) {
-    const char *start = at;
-    while (at < end && ascii_is_digit(*at))
-        at++;
-    return at > start ? at : NULL;
-}
-
-static const char *number_end(const char *at, const char *end) {
-    if (*at == '-') at++;
-    const char *whole = at;
-    at = digits_end(at, end);
-    if (!at || (*whole == '0' && at - whole > 1)) return NULL;
-    if (at < end && *at == '.') at = digits_end(at + 1, end);
-    if (!at || at == end || ascii_lower(*at) != 'e') return at;
-    if (++at < end && (*at == '+' || *at == '-')) at++;
-    return digits_end(at, end);
-}
-
-static const char *word_end(const char *at, const char *end, slice word) {
-    return (size_t)(end - at) >= word.len && memcmp(at, word.ptr, word.len) == 0 ? at + word.len : NULL;
-}
-
-const char *json_scalar_end(const char *at, const char *end) {
-    if (*at == 't') return word_end(at, end, SLICE("true"));
-    if (*at == 'f') return word_end(at, end, SLICE("false"));
-    if (*at == 'n') return word_end(at, end, SLICE("null"));
-    return number_end(at, end);
-}
-
-size_t json_escape_length(const char *at, const char *end) {
-    if (end - at < 2) return 0;
-    char c = at[1];
-    if (c == '"' || c == '\\' || c == 'n' || c == '/' || c == 't' || c == 'r' || c == 'b' || c == 'f')
-        return 2;
-    if (c != 'u' || end - at < 6) return 0;
-    return (hex_digit(at[2]) | hex_digit(at[3]) | hex_digit(at[4]) | hex_digit(at[5])) < 0 ? 0 : 6;
-}
 
 /* Skips white space, and gives the byte after it; NUL at the end. */
 static char peek(scanner *s) {

@@ -7,6 +7,11 @@
 #define VECTOR_INLINE static inline __attribute__((always_inline))
 
 typedef signed char lanes __attribute__((vector_size(16)));
+typedef uint16_t lane_mask;
+
+VECTOR_INLINE lanes lanes_greater(lanes a, lanes b) {
+    return (lanes)_mm_cmpgt_epi8((__m128i)a, (__m128i)b);
+}
 
 VECTOR_INLINE uint64_t lane_bits(lanes v) {
     return (uint32_t)_mm_movemask_epi8((__m128i)v);

@@ -5,14 +5,20 @@
  * The file that includes it defines:
  *     VECTOR_INLINE   how to declare a function that may use its instructions
  *     lanes           a vector of signed bytes
+ *     lane_mask       an unsigned type with a bit for each lane
  *     lane_bits       the top bit of each lane
+ *     lanes_greater   `>` as one instruction, which compilers do not manage by themselves
  *     prefix_xor      makes each bit the parity of itself and all below it */
 #pragma once
 
 #include "json/notes.h"
+#include "json/token.h"
 
 /* The UTF-8 check looks this far behind a block. */
 enum { LOOK_BEHIND = 3 };
+
+/* Blocks are classified this many at a time, in a loop of their own whose constants stay in registers. */
+enum { BLOCKS_AT_ONCE = 32 };
 
 typedef uint64_t mask;
 
@@ -23,7 +29,7 @@ typedef struct {
 
 /* The text, and what one block hands on to the next. */
 typedef struct {
-    const char *end;
+    const char *start, *end;
     const char *checked; /* Scalars before this have been checked one at a time. */
     unsigned depth, max_depth;
     bool *is_object; /* By depth. */
@@ -38,6 +44,14 @@ VECTOR_INLINE lanes load(const char *at) {
     lanes v;
     memcpy(&v, at, sizeof v);
     return v;
+}
+
+VECTOR_INLINE lanes above(lanes v, signed char limit) {
+    return lanes_greater(v, (lanes){0} + limit);
+}
+
+VECTOR_INLINE lanes below(lanes v, signed char limit) {
+    return lanes_greater((lanes){0} + limit, v);
 }
 
 /* The bytes that follow those of `bits`. */
@@ -61,24 +75,40 @@ VECTOR_INLINE mask next_token(mask ends, mask space, mask *carry) {
     return next;
 }
 
-VECTOR_INLINE byte_classes classify(const char *bytes) {
-    byte_classes c = {0};
+/* Fills in the part of a mask that starts at bit `first`. */
+VECTOR_INLINE void store_bits(mask *m, size_t first, lanes v) {
+    lane_mask bits = (lane_mask)lane_bits(v);
+    memcpy((char *)m + first / 8, &bits, sizeof bits);
+}
+
+VECTOR_INLINE void classify(const char *bytes, size_t count, byte_classes *c) {
+    for (; count; count--, c++, bytes += JSON_BLOCK_SIZE) {
 #pragma GCC unroll 4
-    for (size_t i = 0; i < JSON_BLOCK_SIZE; i += sizeof(lanes)) {
-        lanes v = load(bytes + i);
-        c.quote |= lane_bits(v == '"') << i;
-        c.space |= lane_bits(v == ' ') << i;
-        c.comma |= lane_bits(v == ',') << i;
-        c.colon |= lane_bits(v == ':') << i;
-        c.open |= lane_bits((v | 0x20) == '{') << i;
-        c.close |= lane_bits((v | 0x20) == '}') << i;
-        c.digit |= lane_bits((v > '0' - 1) & ~(v > '9')) << i;
-        c.zero |= lane_bits(v == '0') << i;
-        c.point |= lane_bits(v == '.') << i;
-        c.minus |= lane_bits(v == '-') << i;
-        c.rare |= lane_bits((v < ' ') | (v == '\\')) << i;
+        for (size_t i = 0; i < JSON_BLOCK_SIZE; i += sizeof(lanes)) {
+            lanes v = load(bytes + i), folded = v | ' ';
+            store_bits(&c->quote, i, v == '"');
+            store_bits(&c->space, i, v == ' ');
+            store_bits(&c->comma, i, v == ',');
+            store_bits(&c->colon, i, v == ':');
+            store_bits(&c->open, i, folded == '{');
+            store_bits(&c->close, i, folded == '}');
+            store_bits(&c->digit, i, above(v, '0' - 1) & ~above(v, '9'));
+            store_bits(&c->zero, i, v == '0');
+            store_bits(&c->point, i, v == '.');
+            store_bits(&c->minus, i, v == '-');
+            store_bits(&c->rare, i, below(v, ' ') | (v == '\\'));
+        }
     }
-    return c;
+}
+
+/* The block at `at`; or at either end of the text, a copy in `room` with spaces around it. */
+VECTOR_INLINE const char *readable(const vector_scanner *s, const char *at,
+                                   char room[LOOK_BEHIND + JSON_BLOCK_SIZE]) {
+    size_t behind = at > s->start ? LOOK_BEHIND : 0, len = MIN((size_t)(s->end - at), JSON_BLOCK_SIZE);
+    if (LIKELY(behind && len == JSON_BLOCK_SIZE)) return at;
+    memset(room, ' ', LOOK_BEHIND + JSON_BLOCK_SIZE);
+    memcpy(room + LOOK_BEHIND - behind, at - behind, behind + len);
+    return room + LOOK_BEHIND;
 }
 
 #define BYTE(value) ((signed char)((value)-256))
@@ -90,20 +120,23 @@ VECTOR_INLINE mask utf8_faults(const char *bytes) {
     for (size_t i = 0; i < JSON_BLOCK_SIZE; i += sizeof(lanes)) {
         lanes v = load(bytes + i), one_back = load(bytes + i - 1);
         lanes two_back = load(bytes + i - 2), three_back = load(bytes + i - 3);
-        lanes must_continue = (one_back & (one_back > BYTE(0xBF))) | (two_back & (two_back > BYTE(0xDF))) |
-                              (three_back & (three_back > BYTE(0xEF)));
-        lanes from_a0 = v > BYTE(0x9F), from_90 = v > BYTE(0x8F);
-        faults |= must_continue ^ (v < BYTE(0xC0));
+        lanes must_continue = (one_back & above(one_back, BYTE(0xBF))) |
+                              (two_back & above(two_back, BYTE(0xDF))) |
+                              (three_back & above(three_back, BYTE(0xEF)));
+        lanes from_a0 = above(v, BYTE(0x9F)), from_90 = above(v, BYTE(0x8F));
+        faults |= must_continue ^ below(v, BYTE(0xC0));
         faults |= ((v & BYTE(0xFE)) == BYTE(0xC0)) | ((one_back == BYTE(0xE0)) & ~from_a0) |
-                  ((one_back == BYTE(0xF0)) & ~from_90);                         /* Overlong. */
-        faults |= (one_back == BYTE(0xED)) & from_a0;                            /* Surrogates. */
-        faults |= (v & (v > BYTE(0xF4))) | ((one_back == BYTE(0xF4)) & from_90); /* Past U+10FFFF. */
+                  ((one_back == BYTE(0xF0)) & ~from_90);                             /* Overlong. */
+        faults |= (one_back == BYTE(0xED)) & from_a0;                                /* Surrogates. */
+        faults |= (v & above(v, BYTE(0xF4))) | ((one_back == BYTE(0xF4)) & from_90); /* Past U+10FFFF. */
     }
     return lane_bits(faults);
 }
 
 /* Takes escaped quotes out of `c` and adds the other white space. Returns the control characters. */
-VECTOR_INLINE mask check_rare(vector_scanner *s, const char *bytes, const char *at, byte_classes *c) {
+VECTOR_INLINE mask check_rare(vector_scanner *s, const char *at, byte_classes *c) {
+    char room[LOOK_BEHIND + JSON_BLOCK_SIZE];
+    const char *bytes = readable(s, at, room);
     mask backslash = 0, beyond_ascii = 0;
 #pragma GCC unroll 4
     for (size_t i = 0; i < JSON_BLOCK_SIZE; i += sizeof(lanes)) {
@@ -192,18 +225,16 @@ VECTOR_INLINE mask check_scalars(vector_scanner *s, const char *at, const byte_c
     return starts;
 }
 
-/* `bytes` is the block at `at`, or a padded copy of it. */
-VECTOR_INLINE void check_block(vector_scanner *s, const char *bytes, const char *at, json_block *note) {
-    byte_classes c = classify(bytes);
-    mask control = c.rare | s->escaped | s->beyond_ascii ? check_rare(s, bytes, at, &c) : 0;
+VECTOR_INLINE void check_block(vector_scanner *s, const char *at, byte_classes *c, json_block *note) {
+    mask control = c->rare | s->escaped | s->beyond_ascii ? check_rare(s, at, c) : 0;
 
     /* A string runs from its first quote up to, but without, its last. */
-    mask in_string = prefix_xor(c.quote) ^ s->in_string;
+    mask in_string = prefix_xor(c->quote) ^ s->in_string;
     s->in_string = -(in_string >> 63);
     s->faults |= control & in_string;
-    mask strings = c.quote & in_string, outside = ~(in_string | c.quote);
-    mask open = c.open & outside, close = c.close & outside;
-    mask comma = c.comma & outside, colon = c.colon & outside, space = c.space & outside;
+    mask strings = c->quote & in_string, outside = ~(in_string | c->quote);
+    mask open = c->open & outside, close = c->close & outside;
+    mask comma = c->comma & outside, colon = c->colon & outside, space = c->space & outside;
     mask marks = open | close | comma | colon;
     note->marks = marks;
     note->brackets = open | close;
@@ -211,7 +242,7 @@ VECTOR_INLINE void check_block(vector_scanner *s, const char *bytes, const char 
     /* Values and keys start exactly where one is due, and a colon follows exactly each key. That leaves
      * commas and closing brackets as all that can follow a value. */
     mask due = (next_token(open, space, &s->after_open) & ~close) | next_token(comma, space, &s->after_comma);
-    mask starts = strings | open | check_scalars(s, at, &c, outside & ~(marks | space));
+    mask starts = strings | open | check_scalars(s, at, c, outside & ~(marks | space));
     s->faults |= starts ^ (due | next_token(colon, space, &s->after_colon));
 
     mask keys = due & check_brackets(s, at, open | close, note);
@@ -223,24 +254,24 @@ VECTOR_INLINE bool scan_vectors(slice text, unsigned max_depth, json_block *bloc
     if (!text.len || (text.ptr[0] | 0x20) != '{') return false;
     bool is_object[JSON_MAX_DEPTH + 2];
     is_object[0] = false;
-    vector_scanner s = {.end = text.ptr + text.len,
+    vector_scanner s = {.start = text.ptr,
+                        .end = text.ptr + text.len,
                         .checked = text.ptr,
                         .max_depth = max_depth,
                         .is_object = is_object,
                         .after_comma = 1};
-    char padded[LOOK_BEHIND + JSON_BLOCK_SIZE];
+    byte_classes classes[BLOCKS_AT_ONCE];
+    char room[LOOK_BEHIND + JSON_BLOCK_SIZE];
     json_block unwanted;
 
-    for (size_t offset = 0; offset < text.len && !s.faults; offset += JSON_BLOCK_SIZE) {
-        const char *at = text.ptr + offset, *bytes = at;
-        if (UNLIKELY(!offset || text.len - offset < JSON_BLOCK_SIZE)) {
-            size_t behind = offset ? LOOK_BEHIND : 0;
-            memset(padded, ' ', sizeof padded);
-            memcpy(padded + LOOK_BEHIND - behind, at - behind,
-                   behind + MIN(text.len - offset, JSON_BLOCK_SIZE));
-            bytes = padded + LOOK_BEHIND;
-        }
-        check_block(&s, bytes, at, blocks ? blocks++ : &unwanted);
+    for (size_t offset = 0; offset < text.len && !s.faults;) {
+        size_t len = MIN(text.len - offset, BLOCKS_AT_ONCE * JSON_BLOCK_SIZE);
+        size_t whole = len / JSON_BLOCK_SIZE;
+        classify(text.ptr + offset, whole, classes);
+        if (len % JSON_BLOCK_SIZE)
+            classify(readable(&s, text.ptr + offset + whole * JSON_BLOCK_SIZE, room), 1, &classes[whole]);
+        for (size_t i = 0; i < json_block_count(len) && !s.faults; i++, offset += JSON_BLOCK_SIZE)
+            check_block(&s, text.ptr + offset, &classes[i], blocks ? blocks++ : &unwanted);
     }
     return !s.faults && !s.depth;
 }
