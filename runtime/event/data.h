@@ -1,7 +1,8 @@
 /* An event's data.
  *
  * Edits reuse their memory, so a slice or a json_value from here holds only until that event's data
- * is next set or edited. It may be passed to that very call. */
+ * is next set or edited. It may be passed to that very call. One edit is copied only as the event is
+ * written out; each further edit, or read after an edit, costs a copy and a scan of the data. */
 #pragma once
 
 #include "event/event.h"

@@ -51,14 +51,14 @@ event_attribute *table_find(const attribute_table *table, slice name) {
 
 bool table_reserve(event *ev, size_t more, error *err) {
     attribute_table *old = &ev->attributes;
-    if (old->capacity && old->capacity - old->count >= more) return true;
+    if (old->items && old->capacity && old->capacity - old->count >= more) return true;
     size_t capacity = MAX(old->count + MAX(more, old->count / 2), USUAL_CAPACITY);
     if (capacity > MOST_ATTRIBUTES) return error_no_memory(err);
     attribute_table table = {.items = arena_alloc(ev->arena, capacity * sizeof *table.items),
                              .count = old->count,
                              .capacity = (uint32_t)capacity};
     if (!table.items) return error_no_memory(err);
-    if (old->count) memcpy(table.items, old->items, old->count * sizeof *table.items);
+    if (old->items) memcpy(table.items, old->items, old->count * sizeof *table.items);
     if (capacity > MOST_WITHOUT_INDEX && !index_build(&table, ev->arena)) return error_no_memory(err);
     *old = table;
     return true;
@@ -73,7 +73,8 @@ static void show(event *ev, name_kind kind, slice text) {
 
 static inline bool append(event *ev, const event_attribute *attribute, error *err) {
     attribute_table *table = &ev->attributes;
-    if (UNLIKELY(table->count >= table->capacity) && !table_reserve(ev, 1, err)) return false;
+    if (UNLIKELY(!table->items || table->count >= table->capacity) && !table_reserve(ev, 1, err))
+        return false;
     table->items[table->count++] = *attribute;
     if (UNLIKELY(table->index)) *index_slot(table, attribute->name) = table->count;
     return true;

@@ -135,7 +135,7 @@ static int shortest_digits(double value, char digits[24]) {
         for (uint64_t tried = nearest; tried <= nearest + 1; tried++) {
             size_t len = (size_t)(write_whole(digits, tried) - digits);
             if (scale_slowly((slice){digits, len}, exponent) != value) continue;
-            for (; digits[len - 1] == '0'; len--)
+            for (; len > 1 && digits[len - 1] == '0'; len--)
                 exponent++;
             digits[len] = '\0';
             return exponent;

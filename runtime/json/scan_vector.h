@@ -266,11 +266,13 @@ VECTOR_INLINE bool scan_vectors(slice text, unsigned max_depth, json_block *bloc
 
     for (size_t offset = 0; offset < text.len && !s.faults;) {
         size_t len = MIN(text.len - offset, BLOCKS_AT_ONCE * JSON_BLOCK_SIZE);
-        size_t whole = len / JSON_BLOCK_SIZE;
-        classify(text.ptr + offset, whole, classes);
-        if (len % JSON_BLOCK_SIZE)
-            classify(readable(&s, text.ptr + offset + whole * JSON_BLOCK_SIZE, room), 1, &classes[whole]);
-        for (size_t i = 0; i < json_block_count(len) && !s.faults; i++, offset += JSON_BLOCK_SIZE)
+        size_t count = len / JSON_BLOCK_SIZE;
+        classify(text.ptr + offset, count, classes);
+        if (len % JSON_BLOCK_SIZE) {
+            classify(readable(&s, text.ptr + offset + count * JSON_BLOCK_SIZE, room), 1, &classes[count]);
+            count++;
+        }
+        for (size_t i = 0; i < count && !s.faults; i++, offset += JSON_BLOCK_SIZE)
             check_block(&s, text.ptr + offset, &classes[i], blocks ? blocks++ : &unwanted);
     }
     return !s.faults && !s.depth;

@@ -68,11 +68,12 @@ json_cursor json_enter(json_value container) {
     };
 }
 
-static inline __attribute__((always_inline)) bool step(json_cursor *c, slice *key, slice *value) {
+static inline __attribute__((always_inline)) bool step(json_cursor *c, bool in_object, slice *key,
+                                                       slice *value) {
     if (c->at == c->close) return false;
     const char *start = skip_space(c->at + 1);
     *key = (slice){0};
-    if (*c->close == '}') {
+    if (in_object) {
         const char *colon = take_mark(c);
         *key = token_between(start, colon);
         start = skip_space(colon + 1);
@@ -86,10 +87,14 @@ static inline __attribute__((always_inline)) bool step(json_cursor *c, slice *ke
     return true;
 }
 
+static inline bool is_in_object(const json_cursor *c) {
+    return c->close && *c->close == '}';
+}
+
 bool json_next(json_cursor *cursor, slice *key, json_value *value) {
     json_cursor c = *cursor;
     slice quoted, text;
-    if (!step(&c, &quoted, &text)) return false;
+    if (!step(&c, is_in_object(&c), &quoted, &text)) return false;
     *cursor = c;
     if (key) *key = quoted;
     *value = (json_value){text, c.notes};
@@ -99,7 +104,7 @@ bool json_next(json_cursor *cursor, slice *key, json_value *value) {
 size_t json_count(json_value container, size_t at_most) {
     json_cursor c = json_enter(container);
     size_t count = 0;
-    for (slice key, text; count < at_most && step(&c, &key, &text);)
+    for (slice key, text; count < at_most && step(&c, is_in_object(&c), &key, &text);)
         count++;
     return count;
 }
@@ -109,7 +114,7 @@ json_value json_member(json_value object, slice key) {
     if (json_type_of(object) != JSON_OBJECT) return found;
     json_cursor c = json_enter(object);
     char first = (char)(key.len ? key.ptr[0] : '"');
-    for (slice quoted, text; step(&c, &quoted, &text);) {
+    for (slice quoted, text; step(&c, true, &quoted, &text);) {
         bool may_match = quoted.ptr[1] == first || quoted.ptr[1] == '\\';
         if (may_match && json_string_equals(quoted, key)) found = (json_value){text, c.notes};
     }
@@ -119,7 +124,7 @@ json_value json_member(json_value object, slice key) {
 json_value json_element(json_value array, size_t position) {
     if (json_type_of(array) != JSON_ARRAY) return (json_value){0};
     json_cursor c = json_enter(array);
-    for (slice key, text; position && step(&c, &key, &text);) {
+    for (slice key, text; position && step(&c, false, &key, &text);) {
         if (--position == 0) return (json_value){text, c.notes};
     }
     return (json_value){0};
