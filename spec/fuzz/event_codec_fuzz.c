@@ -39,7 +39,7 @@ static void require_same(event *ev, event *other, bool exact_data) {
         require(slice_is(attribute->name, "datacontenttype") ||
                 slice_equal(event_text(other, attribute->name), attribute->text));
     }
-    slice bytes, other_bytes;
+    slice bytes = {0}, other_bytes = {0};
     error err;
     require(event_data(ev, &bytes, &err) && event_data(other, &other_bytes, &err));
     require(slice_equal(bytes, other_bytes) || (!exact_data && slice_equal(json_trim(bytes), other_bytes)));
