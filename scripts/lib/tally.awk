@@ -11,7 +11,8 @@ function end_program() {
 }
 
 /^[0-9]+\/[0-9]+ Test: / { end_program(); program = $3; succeeded = cases = failures = 0; running = "" }
-/^Test Pass(ed\.| Reason:)$/ { succeeded = 1 }
+/^Command: / { found = $2 != "\"\"" } # CTest logs a missing program as passed.
+/^Test Pass(ed\.| Reason:)$/ { succeeded = found }
 /^\[ RUN      \] / { running = substr($0, 14); why = "" }
 /^skipped: / { why = " (" substr($0, 10) ")" }
 
