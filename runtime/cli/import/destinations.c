@@ -2,6 +2,7 @@
 
 #include "cli/import/names.h"
 #include "cli/import/resources.h"
+#include "http/tls.h"
 #include "http/url.h"
 
 /* The environment variable that was given to a URL. */
@@ -111,10 +112,26 @@ static void check_url(importer *im, const document_node *node, const destination
     url_free(&url);
 }
 
+static void read_certificates(importer *im, destination *d) {
+    const document_node *at = document_get(d->node, "CACerts");
+    slice pem = importer_text(im, d->node, "CACerts");
+    if (!pem.len) return;
+    error err;
+    tls_context *checked = tls_client_create(&(tls_client_options){.ca = pem}, &err);
+    if (!checked) {
+        importer_omit(im, at, "CACerts (%s)", err.message);
+    } else if (!slice_starts_with_nocase(d->url, SLICE("https:"))) {
+        importer_omit(im, at, "CACerts (the address is not https; with one that is, set the sink's tls.ca)");
+    } else {
+        d->trusted = pem;
+    }
+    tls_release(checked);
+}
+
 destination destination_read(importer *im, const document_node *node, const char *also_known) {
     node = importer_expect(im, node, DOCUMENT_MAP);
     if (!node->count) return (destination){0};
-    importer_omit_others(im, node, importer_format(im, "ref uri %s", also_known).ptr);
+    importer_omit_others(im, node, importer_format(im, "ref uri CACerts %s", also_known).ptr);
     destination d = {node};
     const document_node *ref = importer_map(im, node, "ref"), *uri_node = document_get(node, "uri");
     slice uri = slice_trim(importer_text(im, node, "uri"));
@@ -127,6 +144,7 @@ destination destination_read(importer *im, const document_node *node, const char
         importer_fail(im, node, "a destination needs a ref or a uri");
     }
     if (!d.inside) check_url(im, uri.len ? uri_node : ref, &d);
+    read_certificates(im, &d);
     return d;
 }
 

@@ -11,6 +11,7 @@ typedef struct {
     slice url;
     slice variable; /* In the environment; overrides `url`. Empty for a plain `uri`. */
     slice suffix;   /* A path to add. */
+    slice trusted;  /* PEM text, or empty. */
 } destination;
 
 /* `also_known` lists further keys that the caller reads from the same map. */

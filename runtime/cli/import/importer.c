@@ -102,7 +102,6 @@ slice importer_text(importer *im, const document_node *parent, const char *key) 
 static const char *advice_on(slice key) {
     static const char *const advice[][2] = {
         {"audience", " (weir has no OIDC tokens; a sink can have headers or oauth2)"},
-        {"CACerts", " (save them in a file, and give the sink tls = { ca = FILE })"},
         {"retryAfterMax", " (weir follows Retry-After up to the sink's retry.cap)"},
         {"config", " (weir's queue is chosen with --queue)"},
     };

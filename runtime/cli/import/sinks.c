@@ -106,8 +106,12 @@ static const code *declare(importer *im, code *block, slice namespace, slice nam
     return variable;
 }
 
-static code *options_with_url(importer *im, const destination *to) {
-    return code_set(&im->code, code_tall_table(&im->code), SLICE("url"), destination_url(im, to));
+static code *connection_options(importer *im, const destination *to) {
+    code_context *c = &im->code;
+    code *options = code_set(c, code_tall_table(c), SLICE("url"), destination_url(im, to));
+    if (!to->trusted.len) return options;
+    return code_set(c, options, SLICE("tls"),
+                    code_set(c, code_table(c), SLICE("ca"), code_string(c, to->trusted)));
 }
 
 typedef struct {
@@ -127,7 +131,7 @@ static const code *dead_letter_sink_of(importer *im, const policy *p) {
     added->entry.key = key;
     added->variable =
         declare(im, im->dead_letter_block, p->owner->namespace, to->name.len ? to->name : p->owner->name,
-                to->name.len ? SLICE("") : SLICE("dead-letters"), options_with_url(im, to));
+                to->name.len ? SLICE("") : SLICE("dead-letters"), connection_options(im, to));
     importer_allocated(im, map_add(&im->dead_letter_sinks, &added->entry));
     return added->variable;
 }
@@ -137,7 +141,7 @@ hop sinks_reach(importer *im, code *block, const destination *to, const policy *
     if (to->inside) return (hop){.path = to->inside->path};
 
     code_context *c = &im->code;
-    code *options = options_with_url(im, to);
+    code *options = connection_options(im, to);
     if (p->structured) code_set(c, options, SLICE("mode"), code_string(c, SLICE("structured")));
     if (p->timeout_ms) code_set(c, options, SLICE("timeout"), duration(im, p->timeout_ms));
     code_set(c, options, SLICE("retry"), retry_option(im, p));

@@ -158,7 +158,7 @@ static cli_status send_all(sender *s) {
     main_loop_close(&s->main);
 
     if (s->done < total)
-        return cli_fail("%zu of %zu events failed, and the last %zu were not sent", s->failed, total,
+        return cli_fail("%zu of %zu events failed, and %zu more went unsent", s->failed, total,
                         total - s->done);
     if (s->failed && total > 1) return cli_fail("%zu of %zu events failed", s->failed, total);
     return s->failed || s->troubled ? CLI_FAILED : CLI_DONE;
