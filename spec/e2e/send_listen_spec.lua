@@ -30,7 +30,7 @@ describe("weir send", function()
       assert.equal("202  " .. mode .. "  Accepted\n", result.stdout)
     end
     assert.equal(0, listener:stop())
-    assert.same({ "binary", "structured", "batch" }, t.ids(json_lines(listener.stdout)))
+    assert.same({ "binary", "structured", "batch" }, t.pluck(json_lines(listener.stdout), "id"))
     assert.equal(3, select(2, listener.stdout:gsub(data:gsub("%p", "%%%0"), "")))
   end)
 
@@ -48,7 +48,7 @@ describe("weir send", function()
     assert.equal(1, result.code)
     t.contains(result.stdout, "---  bad  type is missing (line 3)\n202  c")
     listener:stop()
-    assert.same({ "a", "c", "a", "c" }, t.ids(json_lines(listener.stdout)))
+    assert.same({ "a", "c", "a", "c" }, t.pluck(json_lines(listener.stdout), "id"))
   end)
 
   it("cuts a large file into batches, by count and by size", function()

@@ -3,7 +3,7 @@
 #include "cli/import/names.h"
 
 /* A function may use 60 locals from outside it, which is the tightest of Lua's limits. */
-enum { MOST_LOCALS = 55, LONGEST_VARIABLE = 40 };
+enum { MOST_LOCALS = 55, LONGEST_VARIABLE = 32 };
 
 static code *make(code_context *c, code node) {
     code *kept = arena_alloc(c->memory, sizeof *kept);

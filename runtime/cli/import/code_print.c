@@ -101,6 +101,31 @@ static void print_table(printer *p, const code *table) {
     put(p, "}");
 }
 
+/* Whether what was printed from `start` on has a first line that is too long. */
+static bool opens_too_wide(const printer *p, const printer *before, size_t start) {
+    slice printed = slice_skip(buffer_slice(p->out), start);
+    return start - before->line_start + slice_cut(&printed, '\n').len > PAGE_WIDTH;
+}
+
+static void take_back(printer *p, const printer *before, size_t start) {
+    *p = *before;
+    p->out->len = start;
+}
+
+/* Leaves the breaking to a table or a handler among the arguments. False if that does not work. */
+static bool print_hugged_arguments(printer *p, const code *call) {
+    bool hugs = false;
+    for (const code_item *item = call->first; item; item = item->next)
+        hugs |= item->value->kind == CODE_TABLE || item->value->kind == CODE_HANDLER;
+    if (!hugs) return false;
+    printer before = *p;
+    size_t start = p->out->len;
+    /* Only a handler can do the breaking in a table's place. */
+    print_items_in_line(p, call,
+                        call->last->value->kind == CODE_HANDLER ? strlen(", function(ev)") : PAGE_WIDTH);
+    return !opens_too_wide(p, &before, start);
+}
+
 static void print_call(printer *p, const code *call) {
     if (call->variable) {
         print_expression(p, call->variable, 0);
@@ -108,15 +133,12 @@ static void print_call(printer *p, const code *call) {
     }
     buffer_add(p->out, call->text);
     put(p, "(");
-    bool hugs = false;
-    for (const code_item *item = call->first; item; item = item->next)
-        hugs |= item->value->kind == CODE_TABLE || item->value->kind == CODE_HANDLER;
-    if (p->flat || hugs) {
-        /* Behind a table, a plain argument has no way to break, so the table must. */
-        print_items_in_line(
-            p, call,
-            call->last && call->last->value->kind == CODE_VARIABLE ? PAGE_WIDTH : strlen(", function(ev)"));
-    } else {
+    printer before = *p;
+    size_t start = p->out->len;
+    if (p->flat) {
+        print_items_in_line(p, call, 0);
+    } else if (!print_hugged_arguments(p, call)) {
+        take_back(p, &before, start);
         print_items_on_lines(p, call, false);
     }
     put(p, ")");
@@ -170,8 +192,9 @@ static void print_expression(printer *p, const code *node, size_t room_after) {
     size_t start = p->out->len;
     p->flat = true;
     print_kind(p, node);
-    /* stylua measures a line of this width as one too long, in places. */
-    bool fits = !p->spilled && column(p) + room_after < PAGE_WIDTH;
+    /* stylua breaks a table somewhat early, and never joins one again. */
+    size_t margin = node->kind == CODE_CALL ? 0 : 2;
+    bool fits = !p->spilled && column(p) + room_after + margin <= PAGE_WIDTH;
     p->flat = p->spilled = false;
     if (fits) return;
     p->out->len = start;
@@ -197,6 +220,33 @@ static void print_comment(printer *p, const code *comment) {
     buffer_free(&text);
 }
 
+/* Prints a value after its "=", or `hung` on the next line, and says how many lines it began. */
+static size_t print_assigned(printer *p, const code *value, bool hung) {
+    size_t start = p->out->len, lines = 0;
+    p->depth += hung;
+    if (hung) {
+        end_line(p);
+        indent(p);
+    } else {
+        put(p, " ");
+    }
+    print_expression(p, value, 0);
+    p->depth -= hung;
+    for (size_t i = start; i < p->out->len; i++)
+        lines += p->out->ptr[i] == '\n';
+    return lines;
+}
+
+static void print_assignment(printer *p, const code *value) {
+    put(p, " =");
+    printer before = *p;
+    size_t start = p->out->len, hung_lines = print_assigned(p, value, true);
+    take_back(p, &before, start);
+    if (print_assigned(p, value, false) <= hung_lines) return;
+    take_back(p, &before, start);
+    print_assigned(p, value, true);
+}
+
 static void print_declaration(printer *p, const code *declaration) {
     const code *value = declaration->first->value;
     if (!p->variable_table) put(p, "local ");
@@ -205,8 +255,7 @@ static void print_declaration(printer *p, const code *declaration) {
     if (value->kind == CODE_HANDLER) {
         print_handler_body(p, value);
     } else {
-        put(p, " = ");
-        print_expression(p, value, 0);
+        print_assignment(p, value);
     }
 }
 

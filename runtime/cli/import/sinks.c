@@ -6,9 +6,10 @@
 #include "cli/import/names.h"
 
 enum {
+    MINUTE_MS = 60 * 1000,
     DEFAULT_DELAY_MS = 200,
-    DEFAULT_CAP_MS = 5 * 60 * 1000, /* weir's. Knative has none. */
-    LARGEST_CAP_MS = 24 * 60 * 60 * 1000,
+    DEFAULT_CAP_MS = 5 * MINUTE_MS, /* weir's. Knative has none. */
+    LARGEST_CAP_MS = 24 * 60 * MINUTE_MS,
     MOST_RETRIES = 999999,
     LONGEST_NAME_PART = 63,
 };
@@ -67,11 +68,13 @@ static code *duration(importer *im, int64_t ms) {
     return code_string(&im->code, importer_format(im, "%" PRId64 "%s", ms / units[i].ms, units[i].name));
 }
 
+/* Rounded up to whole minutes. */
 static int64_t longest_wait_ms(const policy *p) {
     int64_t wait = p->delay_ms;
     for (uint64_t retry = 1; retry < p->retries && wait < LARGEST_CAP_MS; retry++)
         wait += p->linear ? p->delay_ms : wait;
-    return MAX(MIN(wait, LARGEST_CAP_MS), p->delay_ms);
+    wait = MAX(MIN(wait, LARGEST_CAP_MS), p->delay_ms);
+    return (wait + MINUTE_MS - 1) / MINUTE_MS * MINUTE_MS;
 }
 
 static code *retry_option(importer *im, const policy *p) {
