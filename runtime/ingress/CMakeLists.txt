@@ -1,0 +1,1 @@
+weir_module(ingress USES script)

@@ -1,0 +1,89 @@
+#include "ingress/ingress.h"
+
+#include <stdlib.h>
+
+#include "base/random.h"
+#include "base/units.h"
+#include "base/utf8.h"
+#include "ingress/intake.h"
+
+const char *event_fate_name(event_fate fate) {
+    static const char names[FATE_COUNT][12] = {"accepted", "dropped",    "unmatched", "duplicate",
+                                               "invalid",  "rejected",   "deferred",  "crashed",
+                                               "full",     "unavailable"};
+    return names[fate];
+}
+
+event_fate event_fate_of(const script_job *job) {
+    if (job->crashed) return FATE_CRASHED;
+    if (job->status >= 500) return FATE_DEFERRED;
+    if (job->status >= 400) return FATE_REJECTED;
+    if (job->unmatched) return FATE_UNMATCHED;
+    return job->dropped ? FATE_DROPPED : FATE_ACCEPTED;
+}
+
+int refusal_explain(const queue *q, const queue_transaction *refused, error *why) {
+    if (refused->outcome == QUEUE_TOO_LARGE) {
+        error_set(why, ERROR_TOO_LARGE, "an output is larger than the %s that the queue can hold",
+                  units_size(queue_traits_of(q).largest_body).text);
+        return 413;
+    }
+    if (refused->outcome != QUEUE_FULL) {
+        error_set(why, ERROR_UNAVAILABLE, "storage is failing; send the event again");
+        return 503;
+    }
+    const char *name = queue_destination_name(refused->full).ptr;
+    if (refused->too_many_groups)
+        error_set(why, ERROR_UNAVAILABLE, "the join \"%s\" has too many open groups", name);
+    else
+        error_set(why, ERROR_UNAVAILABLE, "the backlog of \"%s\" is full", name);
+    return 429;
+}
+
+ingress *ingress_create(const ingress_options *options, error *err) {
+    ingress *in = calloc(1, sizeof *in);
+    if (!in) {
+        error_no_memory(err);
+        return NULL;
+    }
+    in->options = *options;
+    in->next_ancestor = random_seed();
+    return in;
+}
+
+void ingress_free(ingress *in) {
+    if (!in) return;
+    list_each (link, &in->spare) {
+        intake *it = CONTAINER_OF(link, intake, link);
+        arena_free(&it->memory);
+        free(it);
+    }
+    buffer_free(&in->lines);
+    buffer_free(&in->body);
+    buffer_free(&in->replies);
+    plan_release(in->plan);
+    free(in);
+}
+
+void ingress_use(ingress *in, plan *p) {
+    plan *old = in->plan;
+    in->plan = plan_hold(p);
+    plan_release(old);
+}
+
+bool ingress_idle(const ingress *in) {
+    return !in->busy.count && !in->downloads.count;
+}
+
+void responder_error(responder reply, int status, slice header_lines, const char *cause) {
+    buffer lines = {0}, body = {0};
+    buffer_add(&lines, header_lines);
+    header_write(&lines, SLICE("Content-Type"), SLICE(MEDIA_JSON));
+    buffer_add_text(&body, "{\"error\":");
+    utf8_add_quoted(&body, slice_of(cause));
+    buffer_add_char(&body, '}');
+    if (lines.failed || body.failed) lines.len = body.len = 0;
+    reply.send(reply.context, status, buffer_slice(&lines), buffer_slice(&body));
+    buffer_free(&lines);
+    buffer_free(&body);
+}
