@@ -273,6 +273,13 @@ void loop_advance(loop *l, int64_t ms) {
     l->clock->now_ms = end;
 }
 
+void loop_turn(loop *l) {
+    if (l->uv)
+        uv_run(l->uv, UV_RUN_NOWAIT);
+    else
+        loop_advance(l, 0);
+}
+
 int64_t loop_next_timer_ms(const loop *l) {
     return l->timers.first ? MAX(l->timers.first->key - loop_now_ms(l), 0) : -1;
 }

@@ -76,6 +76,9 @@ void timer_start(loop *l, timer *t, int64_t delay_ms);
 void timer_stop(loop *l, timer *t);
 bool timer_running(const loop *l, const timer *t);
 
+/* Runs what is ready, without waiting. Not from inside one of the loop's callbacks. */
+void loop_turn(loop *l);
+
 /* Virtual loops: runs tasks and timers, in order, until `ms` have passed and nothing is left to do now. */
 void loop_advance(loop *l, int64_t ms);
 

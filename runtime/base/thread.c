@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <uv.h>
 
 /* Fixed, because the guards on scripts' recursion count on it. Untouched pages cost nothing. */
 enum { STACK_SIZE = 8 << 20 };
@@ -82,4 +83,103 @@ void task_thread_free(task_thread *thread) {
     pthread_mutex_unlock(&thread->lock);
     pthread_join(thread->thread, NULL);
     release(thread);
+}
+
+void latch_open(latch *l) {
+    pthread_mutex_lock(&l->lock);
+    l->open = true;
+    pthread_cond_signal(&l->changed);
+    pthread_mutex_unlock(&l->lock);
+}
+
+void latch_wait(latch *l) {
+    pthread_mutex_lock(&l->lock);
+    while (!l->open)
+        pthread_cond_wait(&l->changed, &l->lock);
+    pthread_mutex_unlock(&l->lock);
+    pthread_cond_destroy(&l->changed);
+    pthread_mutex_destroy(&l->lock);
+}
+
+typedef struct {
+    task task;
+    void (*function)(void *);
+    void *argument;
+    latch done;
+} call;
+
+static void on_call(task *t) {
+    call *c = CONTAINER_OF(t, call, task);
+    c->function(c->argument);
+    latch_open(&c->done);
+}
+
+void loop_call(loop *l, void (*function)(void *), void *argument) {
+    if (loop_is_mine(l)) {
+        function(argument);
+        return;
+    }
+    call c = {.task.run = on_call, .function = function, .argument = argument, .done = LATCH_CLOSED};
+    loop_post(l, &c.task);
+    latch_wait(&c.done);
+}
+
+struct loop_thread {
+    pthread_t thread;
+    uv_loop_t uv;
+    loop *loop;
+    latch adopted;
+    task last_turn;
+};
+
+static void *run_loop(void *argument) {
+    loop_thread *thread = argument;
+    loop_adopt(thread->loop);
+    latch_open(&thread->adopted);
+    uv_run(&thread->uv, UV_RUN_DEFAULT);
+    return NULL;
+}
+
+static bool start_loop(loop_thread *thread, const char *name, error *err) {
+    int status = uv_loop_init(&thread->uv);
+    if (status < 0) return error_errno(err, -status, "cannot make an event loop");
+    thread->adopted = LATCH_CLOSED;
+    thread->loop = loop_create(&thread->uv, err);
+    if (thread->loop && thread_start(&thread->thread, name, run_loop, thread, err)) {
+        latch_wait(&thread->adopted);
+        return true;
+    }
+    loop_close(thread->loop);
+    uv_run(&thread->uv, UV_RUN_DEFAULT);
+    uv_loop_close(&thread->uv);
+    return false;
+}
+
+loop_thread *loop_thread_create(const char *name, error *err) {
+    loop_thread *thread = calloc(1, sizeof *thread);
+    if (thread ? start_loop(thread, name, err) : error_no_memory(err)) return thread;
+    free(thread);
+    return NULL;
+}
+
+loop *loop_thread_loop(const loop_thread *thread) {
+    return thread->loop;
+}
+
+static void on_last_turn(task *t) {
+    loop_close(CONTAINER_OF(t, loop_thread, last_turn)->loop);
+}
+
+static void on_ending(task *t) {
+    t->run = on_last_turn;
+    loop_yield(CONTAINER_OF(t, loop_thread, last_turn)->loop, t);
+}
+
+void loop_thread_free(loop_thread *thread) {
+    if (!thread) return;
+    thread->last_turn.run = on_ending;
+    loop_post(thread->loop, &thread->last_turn);
+    pthread_join(thread->thread, NULL);
+    uv_loop_close(&thread->uv);
+    free(thread);
 }

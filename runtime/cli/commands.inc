@@ -1,4 +1,5 @@
 /* The commands, in the order that `weir --help` lists them. */
+COMMAND(run)
 COMMAND(send)
 COMMAND(listen)
 COMMAND(import)

@@ -96,10 +96,14 @@ void outcome_report(attempt *a, size_t count, const delivery_failure *failure) {
         s->last_status = failure->response.status;
         keep_text(s->last_cause, sizeof s->last_cause, failure->cause);
     }
-    pthread_mutex_lock(&s->report->lock);
-    keep_text(s->report->last_error, sizeof s->report->last_error, failure->cause);
-    s->report->last_error_ms = loop_wall_ms(s->context->loop);
-    pthread_mutex_unlock(&s->report->lock);
+    sink_report_error(s->report, loop_wall_ms(s->context->loop), failure->cause);
+}
+
+void sink_report_error(sink_report *report, int64_t now_ms, const char *cause) {
+    pthread_mutex_lock(&report->lock);
+    keep_text(report->last_error, sizeof report->last_error, cause);
+    report->last_error_ms = now_ms;
+    pthread_mutex_unlock(&report->lock);
 }
 
 static bool is_forwarded_letter(slice bytes) {

@@ -26,6 +26,8 @@ typedef struct {
     int64_t last_error_ms;
 } sink_report;
 
+void sink_report_error(sink_report *report, int64_t now_ms, const char *cause);
+
 /* What a worker's sinks share. It outlives them. */
 typedef struct {
     loop *loop;

@@ -46,6 +46,7 @@ typedef struct {
 typedef struct {
     const event *event; /* With FATE_INVALID, only its `id` and `source` may be read. */
     slice path;
+    bool internal; /* It has no caller: it was emitted, or is a callback of a join or a timer. */
     event_fate fate;
     int status;
     const char *detail;    /* Why it failed, in the script's own words where there are any; or NULL. */

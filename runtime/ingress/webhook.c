@@ -41,7 +41,7 @@ static void on_adapted(script_job *job) {
     const ingress_options *options = &it->ingress->options;
     counter_add(&options->report->events[adapter->fate], 1);
     if (*options->observed) {
-        adapter->event = &(event){0};
+        adapter->event = &(event){.arena = NULL};
         member_observe(adapter);
     }
     member_answer_failure(adapter);

@@ -148,7 +148,7 @@ static int make_secret(lua_State *L) {
 static int get_variable(lua_State *L) {
     const script_options *options = &script_of(L)->options;
     const char *name = luaL_checkstring(L, 1);
-    lua_pushstring(L, options->get_env ? options->get_env(options->context, name) : getenv(name));
+    lua_pushstring(L, options->get_env ? options->get_env(options->env_context, name) : getenv(name));
     return 1;
 }
 

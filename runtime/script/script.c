@@ -114,6 +114,7 @@ script *script_load(const script_options *options, error *err) {
         .jit = options->jit,
         .read_file = options->read_file,
         .get_env = options->get_env,
+        .env_context = options->env_context,
         .context = options->context,
         .watchdog = options->watchdog,
         .stores = options->stores,
@@ -149,6 +150,10 @@ void script_start(script *s, loop *l, http_client *client, blob_context *blobs) 
     s->client = client;
     s->blobs = blobs;
     vm_apply_store_settings(s->vm);
+}
+
+size_t script_memory(const script *s) {
+    return vm_memory_used(s->vm);
 }
 
 bool script_worn_out(const script *s) {

@@ -21,11 +21,11 @@ typedef struct {
 
 typedef struct {
     const char *path; /* Of the pipeline. It and all that it loads come through `read_file`. */
-    /* Files are read only while loading, but handlers may ask for variables too, so `context` outlives the
+    /* Files are read only while loading, but handlers may ask for variables too, so `env_context` outlives the
      * script. An unset variable is NULL. Without these, it reads the disk and the process's environment. */
     bool (*read_file)(void *context, const char *path, buffer *out, error *err);
     const char *(*get_env)(void *context, const char *name);
-    void *context;
+    void *context, *env_context;
     bool jit, unsafe, stub_env;
     bool quiet; /* Another worker has loaded this version already, so the top level logs nothing. */
 
@@ -53,6 +53,9 @@ void script_start(script *s, loop *l, http_client *client, blob_context *blobs);
 
 /* Its memory stays full although nothing runs in it. The engine then loads a fresh one. */
 bool script_worn_out(const script *s);
+
+/* What counts towards its memory budget. */
+size_t script_memory(const script *s);
 
 /* ---- Jobs ---- */
 

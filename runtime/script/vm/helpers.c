@@ -33,7 +33,7 @@ static int push_like_argument(lua_State *L, const buffer *result) {
 
 static const char *get_env(lua_State *L, const char *name) {
     const vm_options *options = &vm_of(L)->options;
-    return options->get_env ? options->get_env(options->context, name) : getenv(name);
+    return options->get_env ? options->get_env(options->env_context, name) : getenv(name);
 }
 
 /* Even nil is a default, if it is written. */

@@ -29,7 +29,7 @@ typedef struct {
     bool (*read_file)(void *context, const char *path, buffer *out, error *err);
     /* A variable's value, or NULL. Handlers may ask too. NULL reads the process's environment. */
     const char *(*get_env)(void *context, const char *name);
-    void *context;
+    void *context, *env_context;
 
     watchdog *watchdog;         /* Without one there is no CPU budget. */
     store_registry *stores;     /* Needed by vm_push_store. */

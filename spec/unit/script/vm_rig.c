@@ -68,6 +68,7 @@ void rig_open(rig *r) {
     options->path = PIPELINE;
     options->read_file = read_file;
     options->get_env = get_env;
+    options->env_context = r;
     options->context = r;
     options->clock = &r->clock;
     options->watchdog = watchdog_create(&err);

@@ -1,0 +1,1 @@
+weir_module(embed USES engine)

@@ -1,0 +1,244 @@
+/* A runtime's life: its set-up, what the first load opens, its start, and its end. */
+#include "embed/runtime.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "queue/admin.h"
+#include "queue/data_dir.h"
+
+const char *weir_version(void) {
+    return WEIR_BUILD_VERSION;
+}
+
+bool runtime_result(bool ok, const error *err, weir_error *out) {
+    if (!ok && out) snprintf(out->message, sizeof out->message, "%s", err->message);
+    return ok;
+}
+
+bool runtime_in_setup(const weir *w, error *err) {
+    return !w->engine || error_set(err, ERROR_INVALID, "this must come before the first load");
+}
+
+weir *weir_create(void) {
+    weir *w = calloc(1, sizeof *w);
+    if (!w) return NULL;
+    settings_init(&w->settings);
+    w->data_dir_lock = -1;
+    return w;
+}
+
+bool weir_set(weir *runtime, const char *option, const char *value, weir_error *out) {
+    error err;
+    bool ok =
+        runtime_in_setup(runtime, &err) && settings_set(&runtime->settings, option, value ? value : "", &err);
+    return runtime_result(ok, &err, out);
+}
+
+static void pass_log_on(void *context, log_level level, const char *message) {
+    const weir *w = context;
+    w->log_callback(w->log_context, log_level_name(level), message);
+}
+
+bool weir_use_log(weir *runtime, weir_log_callback *callback, void *context, weir_error *out) {
+    error err;
+    if (!runtime_in_setup(runtime, &err)) return runtime_result(false, &err, out);
+    runtime->log_callback = callback;
+    runtime->log_context = context;
+    runtime->settings.log.output = callback ? pass_log_on : NULL;
+    runtime->settings.log.context = runtime;
+    return true;
+}
+
+bool weir_use_loop(weir *runtime, struct uv_loop_s *host_loop, weir_error *out) {
+    error err;
+    if (!runtime_in_setup(runtime, &err)) return runtime_result(false, &err, out);
+    runtime->host_loop = host_loop;
+    return true;
+}
+
+static const char *queue_kind(const weir *w) {
+    return w->settings.queue ? w->settings.queue : "disk";
+}
+
+static bool lock_data_dir(weir *w, error *err) {
+    bool needed = strcmp(queue_kind(w), "disk") == 0;
+    const char *path = w->settings.data_dir ? w->settings.data_dir : needed ? "weir-data" : NULL;
+    if (!path) return true;
+    bool in_use = false;
+    w->data_dir_lock = data_dir_lock(path, &in_use, err);
+    if (w->data_dir_lock >= 0) w->data_dir = path;
+    if (w->data_dir || needed || in_use) return w->data_dir != NULL;
+    log_write(w->log, LOG_LEVEL_WARN,
+              "%s; running without a data directory, so commands such as weir status cannot reach it",
+              err->message);
+    return true;
+}
+
+static bool open_queue(weir *w, error *err) {
+    queue_options options = {.kind = queue_kind(w),
+                             .data_dir = w->data_dir,
+                             .name = w->settings.queue_name,
+                             .replicas = w->settings.queue_replicas,
+                             .log = w->log};
+    w->queue = queue_open(&options, err);
+    return w->queue != NULL;
+}
+
+static bool open_engine(weir *w, error *err) {
+    const settings *s = &w->settings;
+    if (w->host_loop && s->workers > 1)
+        return error_set(err, ERROR_INVALID, "a host's loop runs one worker, not %zu", s->workers);
+    if (w->host_loop && !(w->lent_loop = loop_create(w->host_loop, err))) return false;
+    engine_options options = {.listen = s->listen,
+                              .tls_cert = s->tls_cert,
+                              .tls_key = s->tls_key,
+                              .data_dir = w->data_dir,
+                              .workers = s->workers,
+                              .jit = s->jit,
+                              .unsafe = s->unsafe,
+                              .queue = w->queue,
+                              .log = w->log,
+                              .loop = w->lent_loop};
+    offers_connect(w, &options);
+    w->engine = engine_create(&options, err);
+    return w->engine != NULL;
+}
+
+static void close_parts(weir *w) {
+    engine_free(w->engine);
+    if (w->queue) queue_close(w->queue);
+    loop_close(w->lent_loop);
+    if (w->data_dir_lock >= 0) close(w->data_dir_lock);
+    logger_free(w->log);
+    w->engine = NULL;
+    w->queue = NULL;
+    w->lent_loop = NULL;
+    w->data_dir = NULL;
+    w->data_dir_lock = -1;
+    w->log = NULL;
+}
+
+static bool open_parts(weir *w, error *err) {
+    if (!settings_check(&w->settings, err)) return false;
+    w->log = logger_create(&w->settings.log, err);
+    if (w->log && lock_data_dir(w, err) && open_queue(w, err) && open_engine(w, err)) return true;
+    close_parts(w);
+    return false;
+}
+
+bool weir_load_file(weir *runtime, const char *path, weir_error *out) {
+    error err;
+    /* Looked for first, so that a mistyped name leaves no data directory behind. */
+    bool ready =
+        runtime->engine || ((access(path, R_OK) == 0 || error_errno(&err, errno, "cannot read %s", path)) &&
+                            open_parts(runtime, &err));
+    return runtime_result(ready && engine_load(runtime->engine, path, NULL, &err), &err, out);
+}
+
+bool weir_load_string(weir *runtime, const char *path, const char *source, weir_error *out) {
+    error err;
+    slice text = slice_of(source);
+    bool ready = runtime->engine || open_parts(runtime, &err);
+    return runtime_result(ready && engine_load(runtime->engine, path ? path : "pipeline.lua", &text, &err),
+                          &err, out);
+}
+
+static bool is_loaded(const weir *w, error *err) {
+    return w->engine || error_set(err, ERROR_INVALID, "no pipeline is loaded");
+}
+
+bool weir_reload(weir *runtime, weir_error *out) {
+    error err;
+    return runtime_result(is_loaded(runtime, &err) && engine_reload(runtime->engine, &err), &err, out);
+}
+
+static void announce(const weir *w) {
+    queue_traits traits = queue_traits_of(w->queue);
+    const char *address = engine_address(w->engine);
+    const char *place = traits.durable && !traits.shared ? w->data_dir : NULL;
+    log_write(w->log, LOG_LEVEL_INFO, "%s%s with the %s queue%s%s%s", *address ? "listening on " : "started",
+              address, traits.name, place ? " in " : "", place ? place : "",
+              traits.durable ? "" : " (accepted events do not survive a crash)");
+}
+
+static bool start(weir *w, error *err) {
+    if (w->started || w->stopped) return error_set(err, ERROR_INVALID, "a runtime starts only once");
+    if (w->settings.watch && !w->watcher && !(w->watcher = watcher_create(w->engine, err))) return false;
+    if (!engine_start(w->engine, err)) return false;
+    w->started = true;
+    announce(w);
+    return true;
+}
+
+bool weir_start(weir *runtime, weir_error *out) {
+    error err;
+    return runtime_result(is_loaded(runtime, &err) && start(runtime, &err), &err, out);
+}
+
+const char *weir_address(const weir *runtime) {
+    return runtime->started ? engine_address(runtime->engine) : "";
+}
+
+void weir_free_text(char *text) {
+    free(text);
+}
+
+typedef struct {
+    logger *log;
+    bool durable;
+    uint64_t left;
+} leftovers;
+
+static void report_leftovers(void *context, const queue_stats *stats) {
+    leftovers *sum = context;
+    const char *name = queue_destination_name(stats->destination).ptr;
+    sum->left += stats->backlog;
+    if (stats->backlog)
+        log_write(sum->log, sum->durable ? LOG_LEVEL_INFO : LOG_LEVEL_ERROR, "\"%s\": %llu left, %s", name,
+                  (unsigned long long)stats->backlog,
+                  sum->durable ? "kept in the queue" : "lost with the memory queue");
+    if (stats->dead && !sum->durable)
+        log_write(sum->log, LOG_LEVEL_WARN,
+                  "\"%s\": %llu in the dead-letter store, which ends with the memory queue", name,
+                  (unsigned long long)stats->dead);
+}
+
+static void halt(weir *w, int64_t timeout_ms) {
+    if (atomic_exchange(&w->stopped, true)) return;
+    watcher_free(w->watcher);
+    w->watcher = NULL;
+    engine_drain(w->engine, timeout_ms);
+}
+
+bool weir_stop(weir *runtime, int64_t timeout_ms, uint64_t *left, weir_error *out) {
+    if (left) *left = 0;
+    if (!runtime->engine) return true;
+    log_write(runtime->log, LOG_LEVEL_INFO, "draining");
+    halt(runtime, timeout_ms < 0 ? runtime->settings.drain_ms : timeout_ms);
+
+    error err;
+    leftovers sum = {.log = runtime->log, .durable = queue_traits_of(runtime->queue).durable};
+    /* A queue that cannot be counted is a durable one, and has lost nothing by it. */
+    if (queue_visit_stats(runtime->queue, report_leftovers, &sum, &err))
+        log_write(runtime->log, LOG_LEVEL_INFO, "stopped with %llu events left",
+                  (unsigned long long)sum.left);
+    else
+        log_write(runtime->log, LOG_LEVEL_WARN, "stopped, but cannot count what is left: %s", err.message);
+    if (left) *left = sum.left;
+    bool ok =
+        sum.durable || !sum.left ||
+        error_set(&err, ERROR_UNAVAILABLE, "%llu events in memory were lost", (unsigned long long)sum.left);
+    return runtime_result(ok, &err, out);
+}
+
+void weir_free(weir *runtime) {
+    if (!runtime) return;
+    if (runtime->engine) halt(runtime, 0);
+    close_parts(runtime);
+    offers_free(runtime);
+    settings_free(&runtime->settings);
+    free(runtime);
+}

@@ -1,0 +1,1 @@
+weir_module(engine USES ingress delivery)
