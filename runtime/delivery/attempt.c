@@ -159,7 +159,7 @@ static void fail_unsent(attempt *a, const error *err) {
 
 bool attempt_begin(sink *s, window_lane *lane) {
     attempt *a = prepare(s);
-    if (!a || !fill(a, lane)) ledger_postpone(&s->ledger, window_shift(&s->window, lane));
+    if (!a || !fill(a, lane)) clerk_postpone(&s->clerk, window_shift(&s->window, lane));
     window_rest(&s->window, lane, sink_now_ms(s));
     if (!a) return false;
 
@@ -187,9 +187,9 @@ static queue_item *link_items(queue_item *const *items, size_t count) {
 void attempt_resend(attempt *a, queue_item *items) {
     sink *s = a->sink;
     if (a->generation != s->generation)
-        ledger_release(&s->ledger, items);
+        clerk_release(&s->clerk, items);
     else if (!window_add_sealed(&s->window, items))
-        ledger_postpone(&s->ledger, items);
+        clerk_postpone(&s->clerk, items);
 }
 
 void attempt_halve(attempt *a) {
@@ -203,7 +203,7 @@ void attempt_abort_all(sink *s) {
         attempt *a = CONTAINER_OF(link, attempt, link);
         oauth2_cancel(&a->waiter);
         http_call_cancel(client_of(a), &a->call);
-        ledger_release(&s->ledger, link_items(a->items, a->count));
+        clerk_release(&s->clerk, link_items(a->items, a->count));
         end(a, GATE_NO_NEWS);
     }
 }

@@ -30,7 +30,7 @@ static void take_swept(sink *s, queue_item *items) {
             outcome_expired(s, item);
             s->sweep_wanted = true;
         } else {
-            ledger_settle(&s->ledger, item, QUEUE_RELEASE);
+            clerk_settle(&s->clerk, item, QUEUE_RELEASE);
         }
     }
 }
@@ -40,11 +40,11 @@ static void on_fetched(queue_fetch *fetch) {
     bool interrupted = s->interrupting;
     s->fetching = s->interrupting = false;
     if (s->recalled || s->stopped)
-        ledger_release(&s->ledger, fetch->items);
+        clerk_release(&s->clerk, fetch->items);
     else if (!fetch->wait)
         take_swept(s, fetch->items);
     else if (fetch->items)
-        ledger_postpone(&s->ledger, window_add(&s->window, fetch->items, sink_now_ms(s)));
+        clerk_postpone(&s->clerk, window_add(&s->window, fetch->items, sink_now_ms(s)));
     else if (!interrupted)
         timer_start(s->context->loop, &s->rest, REST_MS);
     sink_wake(s);
@@ -69,7 +69,7 @@ static int64_t expired_since_ms(const sink *s) {
 static void on_sweep_due(timer *t) {
     sink *s = CONTAINER_OF(t, sink, sweep);
     if (s->recalled || s->stopped) return;
-    if (!ledger_is_congested(&s->ledger)) bury_expired(s, window_take(&s->window, has_expired, s));
+    if (!clerk_is_congested(&s->clerk)) bury_expired(s, window_take(&s->window, has_expired, s));
     s->sweep_wanted = true;
     sink_wake(s);
 }
@@ -93,7 +93,7 @@ void intake_run(sink *s) {
         queue_fetch_interrupt(s->context->queue, &s->fetch);
         return;
     }
-    if (winding_down || ledger_is_congested(&s->ledger) || timer_running(s->context->loop, &s->rest)) return;
+    if (winding_down || clerk_is_congested(&s->clerk) || timer_running(s->context->loop, &s->rest)) return;
 
     const window *w = &s->window;
     int64_t since_ms = s->sweep_wanted ? expired_since_ms(s) : 0;

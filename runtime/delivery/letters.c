@@ -46,7 +46,7 @@ static bool propose_extensions(const plan_dead_letter *rules, header_list header
     return true;
 }
 
-static bool stage_letter(ledger_slip *slip, const queue_entry *entry, const letter_cause *cause,
+static bool stage_letter(clerk_slip *slip, const queue_entry *entry, const letter_cause *cause,
                          const plan_sink *to) {
     error err;
     bool staged = (to && outbox_bury(&slip->box, entry, cause, to, &err)) ||
@@ -59,19 +59,19 @@ void letters_bury(sink *s, const plan_sink *settings, queue_item *item, letter_c
                   header_list headers) {
     size_t skipped = 0;
     cause.skipped = &skipped;
-    ledger_slip *slip = ledger_slip_open(&s->ledger, settings->plan);
+    clerk_slip *slip = clerk_slip_open(&s->clerk, settings->plan);
     bool ok = slip && propose_extensions(&settings->dead_letter, headers, &s->scratch, &cause.extensions) &&
               stage_letter(slip, &item->entry, &cause, settings->dead_letter.to) &&
-              ledger_slip_add(slip, item, QUEUE_FAILED);
+              clerk_slip_add(slip, item, QUEUE_FAILED);
     arena_reset(&s->scratch);
     if (!ok) {
-        if (slip) ledger_slip_discard(slip);
+        if (slip) clerk_slip_discard(slip);
         item->next = NULL;
-        ledger_postpone(&s->ledger, item);
+        clerk_postpone(&s->clerk, item);
         return;
     }
     counter_add(&s->report->dead_letters, 1);
     counter_add(&s->report->skipped_headers, skipped);
     outcome_observe(s, item->entry.body, "dead", cause.status);
-    ledger_slip_submit(slip);
+    clerk_slip_submit(slip);
 }

@@ -9,7 +9,7 @@
 
 void outcome_delivered(attempt *a, size_t index, int status) {
     outcome_observe(a->sink, a->records[index], "delivered", status);
-    ledger_settle(&a->sink->ledger, a->items[index], QUEUE_DELIVERED);
+    clerk_settle(&a->sink->clerk, a->items[index], QUEUE_DELIVERED);
 }
 
 /* ---- Expiry ---- */
@@ -73,7 +73,7 @@ void outcome_expired(sink *s, queue_item *item) {
 
 void outcome_unreadable(sink *s, queue_item *item, const error *why) {
     if (why->kind == ERROR_NO_MEMORY) {
-        ledger_postpone(&s->ledger, item);
+        clerk_postpone(&s->clerk, item);
         return;
     }
     error err = *why;
@@ -150,14 +150,14 @@ void outcome_failed(attempt *a, size_t index, const delivery_failure *failure) {
     hook_decision hook = ask_hook(a, index, failure);
     if (hook.action == HOOK_DROP) {
         outcome_observe(s, a->records[index], "dropped", status);
-        ledger_settle(&s->ledger, item, QUEUE_DROPPED);
+        clerk_settle(&s->clerk, item, QUEUE_DROPPED);
         return;
     }
     retry_decision decision = decide(a, item, failure, &hook);
     if (decision.again) {
         counter_add(&s->report->retries, 1);
         outcome_observe(s, a->records[index], "retry", status);
-        ledger_retry(&s->ledger, item, &decision, failure->cause);
+        clerk_retry(&s->clerk, item, &decision, failure->cause);
         return;
     }
     slice name = a->settings->name;

@@ -178,7 +178,7 @@ static bool check_sizes(const sink *s, const queue_transaction *staged, error *e
 
 bool replies_take(attempt *a, size_t count, const http_response *response, json_value listed, error *err) {
     if (!check_whole(a, response, err)) return false;
-    ledger_slip *slip = ledger_slip_open(&a->sink->ledger, a->settings->plan);
+    clerk_slip *slip = clerk_slip_open(&a->sink->clerk, a->settings->plan);
     if (!slip) return error_no_memory(err);
 
     reply_stage stage = {.attempt = a, .response = response, .box = &slip->box};
@@ -186,13 +186,13 @@ bool replies_take(attempt *a, size_t count, const http_response *response, json_
               check_sizes(a->sink, &slip->box.transaction, err);
     map_free(&stage.by_id);
     for (size_t i = 0; ok && i < count; i++)
-        ok = ledger_slip_add(slip, a->items[i], QUEUE_DELIVERED) || error_no_memory(err);
+        ok = clerk_slip_add(slip, a->items[i], QUEUE_DELIVERED) || error_no_memory(err);
     if (!ok) {
-        ledger_slip_discard(slip);
+        clerk_slip_discard(slip);
         return false;
     }
     for (size_t i = 0; i < count; i++)
         outcome_observe(a->sink, a->records[i], "delivered", response->status);
-    ledger_slip_submit(slip);
+    clerk_slip_submit(slip);
     return true;
 }

@@ -14,20 +14,20 @@ void sink_note_change(sink *s, gate_change change) {
             name.ptr, GATE_OUTAGES_TO_BREAK);
     } else if (change == GATE_RECOVERED) {
         log_limited(log, LOG_LEVEL_INFO, name, "sink %s: the breaker is closed; deliveries go on", name.ptr);
-        ledger_hasten(&s->ledger);
+        clerk_hasten(&s->clerk);
     }
 }
 
 /* Each probe needs an event, and another than the last, though all may be in long waits. When outages
  * spend attempts, the user's waits stand instead. */
 static void gather_for_probe(sink *s) {
-    if (s->gate.broken && s->ledger.outage_waiters && !s->settings->retry.attempts_given)
-        ledger_hasten(&s->ledger);
+    if (s->gate.broken && s->clerk.outage_waiters && !s->settings->retry.attempts_given)
+        clerk_hasten(&s->clerk);
 }
 
 /* Returns when to look again, or GATE_SHUT if something else will say. */
 static int64_t start_attempts(sink *s, int64_t now_ms) {
-    while (!ledger_is_congested(&s->ledger)) {
+    while (!clerk_is_congested(&s->clerk)) {
         int64_t start_ms = gate_next_start_ms(&s->gate, now_ms);
         if (start_ms > now_ms) return s->window.count || s->gate.broken ? start_ms : GATE_SHUT;
         gather_for_probe(s);
@@ -67,7 +67,7 @@ static void finish(sink *s) {
     timer_stop(l, &s->wake);
     intake_stop(s);
     attempt_free_spares(s);
-    ledger_free(&s->ledger);
+    clerk_free(&s->clerk);
     window_free(&s->window);
     shared_token_release(s->token);
     arena_free(&s->scratch);
@@ -78,14 +78,14 @@ static void finish(sink *s) {
 }
 
 static void wind_down(sink *s) {
-    ledger_release(&s->ledger, window_take(&s->window, NULL, NULL));
-    if (s->fetching || ledger_is_releasing(&s->ledger)) return;
+    clerk_release(&s->clerk, window_take(&s->window, NULL, NULL));
+    if (s->fetching || clerk_is_releasing(&s->clerk)) return;
     if (s->recalled) {
         loop_defer(s->context->loop, s->recalled);
         s->recalled = NULL;
         sink_wake(s);
     }
-    if (s->stopped && !s->attempts.first && ledger_is_empty(&s->ledger)) finish(s);
+    if (s->stopped && !s->attempts.first && clerk_is_empty(&s->clerk)) finish(s);
 }
 
 static void pump(task *t) {
@@ -120,7 +120,7 @@ sink *sink_create(const sink_context *context, const plan_sink *settings, sink_r
                 .random = random_seed(),
                 .pump.run = pump,
                 .wake.fire = on_wake};
-    ledger_init(&s->ledger, context, settings->destination, &s->pump);
+    clerk_init(&s->clerk, context, settings->destination, &s->pump);
     intake_init(s);
     adopt(s, settings);
     return s;
@@ -139,7 +139,7 @@ void sink_update(sink *s, const plan_sink *settings) {
     queue_item *unsent = window_take(&s->window, NULL, NULL);
     s->generation++;
     adopt(s, settings);
-    ledger_postpone(&s->ledger, window_add(&s->window, unsent, sink_now_ms(s)));
+    clerk_postpone(&s->clerk, window_add(&s->window, unsent, sink_now_ms(s)));
 
     if (!shared_token_options_match(old->oauth2, settings->oauth2)) {
         shared_token_release(s->token);
@@ -150,7 +150,7 @@ void sink_update(sink *s, const plan_sink *settings) {
             log_write(s->context->log, LOG_LEVEL_INFO,
                       "sink %s: the breaker is closed, since its URL changed", settings->name.ptr);
         gate_forget(&s->gate);
-        ledger_hasten(&s->ledger);
+        clerk_hasten(&s->clerk);
     }
     plan_release(old->plan);
 }
@@ -174,6 +174,6 @@ void sink_stop(sink *s, task *done) {
 
 void sink_abort(sink *s) {
     attempt_abort_all(s);
-    ledger_abandon(&s->ledger);
+    clerk_abandon(&s->clerk);
     sink_wake(s);
 }

@@ -2,11 +2,11 @@
  *
  * An item's way: intake.c fetches it into the window; sink.c decides when a request may go; attempt.c
  * takes it out, has request.c build the request, and makes the call; answer.c reads the answer, and
- * replies.c the events in it; outcome.c gives each item its fate; the ledger commits that. */
+ * replies.c the events in it; outcome.c gives each item its fate; the clerk commits that. */
 #pragma once
 
+#include "delivery/clerk.h"
 #include "delivery/gate.h"
-#include "delivery/ledger.h"
 #include "delivery/token.h"
 #include "delivery/window.h"
 #include "event/record.h"
@@ -18,7 +18,7 @@ struct sink {
 
     gate gate;
     window window;
-    ledger ledger;
+    clerk clerk;
     shared_token *token; /* Made when first needed. */
     list attempts, spare_attempts;
     size_t next_url;

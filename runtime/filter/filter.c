@@ -155,13 +155,13 @@ static bool some_part_gives(bool wanted, const filter *f, const event *ev, slice
 bool filter_match(const filter *f, const event *ev, slice request_path) {
     switch (f->kind) {
     case KIND_TYPE:
-        return ev->type.len && pattern_match(f->pattern, ev->type);
+        return ev->type.len && pattern_fits(f->pattern, ev->type);
     case KIND_ATTRIBUTE: {
         const event_attribute *found = event_find(ev, f->name);
-        return found && pattern_match(f->pattern, found->text);
+        return found && pattern_fits(f->pattern, found->text);
     }
     case KIND_PATH:
-        return pattern_match(f->pattern, request_path);
+        return pattern_fits(f->pattern, request_path);
     case KIND_SQL:
         return cesql_match(f->sql, ev);
     case KIND_ALL:

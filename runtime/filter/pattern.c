@@ -133,7 +133,7 @@ static bool ends_with_last_piece(const pattern *p, slice text) {
     return true;
 }
 
-bool pattern_match(const pattern *p, slice text) {
+bool pattern_fits(const pattern *p, slice text) {
     size_t at = 0;
     if (!take_fixed_steps(p, &at, &text)) return false;
     if (at == p->count) return text.len == 0;

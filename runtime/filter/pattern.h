@@ -20,7 +20,7 @@ typedef enum {
 pattern *pattern_create(pattern_syntax syntax, slice source);
 void pattern_free(pattern *p);
 
-bool pattern_match(const pattern *p, slice text);
+bool pattern_fits(const pattern *p, slice text);
 
 /* What every matching text starts with. `whole` says that nothing may follow it. */
 slice pattern_prefix(const pattern *p, bool *whole);

@@ -174,7 +174,7 @@ static bool run_kind(cesql_run *run, const cesql_node *node, cesql_value *out) {
                calculate(run, OPERATOR_SUBTRACT, 0, operand.number, out);
     case NODE_LIKE:
         if (!cesql_run_as(run, node->operands, CESQL_STRING, &operand)) return false;
-        out->number = pattern_match(node->like, operand.text);
+        out->number = pattern_fits(node->like, operand.text);
         return true;
     case NODE_IN:
         return run_in(run, node->operands, out);

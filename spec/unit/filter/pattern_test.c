@@ -8,7 +8,7 @@
 static bool fits(pattern_syntax syntax, const char *source, const char *text) {
     pattern *p = pattern_create(syntax, slice_of(source));
     assert_non_null(p);
-    bool result = pattern_match(p, slice_of(text));
+    bool result = pattern_fits(p, slice_of(text));
     pattern_free(p);
     return result;
 }

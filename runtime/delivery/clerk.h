@@ -4,20 +4,20 @@
  * two commits: one of those that cannot be refused, so that deliveries go on while storage fails, and
  * one of all the rest. A slip that is refused waits, and is committed again.
  *
- * An item that is handed to the ledger is never lost: without memory for its settlement, it is given back
+ * An item that is handed to the clerk is never lost: without memory for its settlement, it is given back
  * to the queue later, and so is sent again. For the sink's thread. */
 #pragma once
 
 #include "delivery/retry.h"
 #include "delivery/sink.h"
 
-typedef struct ledger ledger;
+typedef struct clerk clerk;
 
 typedef struct {
     outbox box; /* For the dead letter or the replies that go with the settlements. */
 
-    /* The ledger's own. */
-    ledger *ledger;
+    /* The clerk's own. */
+    clerk *clerk;
     list_link link;
     plan *plan;
     arena memory;
@@ -25,14 +25,14 @@ typedef struct {
     queue_commit commit; /* Of the first slip in a commit. */
     size_t weight_items, weight_bytes, releases;
     bool forwards_letter, has_outages, hasten_when_stored, was_refused, lacks_room;
-} ledger_slip;
+} clerk_slip;
 
-struct ledger {
+struct clerk {
     const sink_context *context;
     queue_destination *destination;
     task *progress; /* Deferred whenever the answer to one of the questions below may have changed. */
 
-    ledger_slip *removals, *retries; /* This turn's. */
+    clerk_slip *removals, *retries; /* This turn's. */
     list ready, uploading, committing, refused, spare;
     queue_item *postponed;
     size_t weight_items, weight_bytes, releases, lacking_room;
@@ -45,39 +45,39 @@ struct ledger {
 };
 
 /* It must not move afterwards. */
-void ledger_init(ledger *l, const sink_context *context, queue_destination *destination, task *progress);
+void clerk_init(clerk *l, const sink_context *context, queue_destination *destination, task *progress);
 
-/* The ledger must be empty. */
-void ledger_free(ledger *l);
+/* The clerk must be empty. */
+void clerk_free(clerk *l);
 
 /* For QUEUE_DELIVERED, QUEUE_DROPPED and QUEUE_RELEASE. */
-void ledger_settle(ledger *l, queue_item *item, queue_verdict outcome);
-void ledger_retry(ledger *l, queue_item *item, const retry_decision *decision, const char *reason);
+void clerk_settle(clerk *l, queue_item *item, queue_verdict outcome);
+void clerk_retry(clerk *l, queue_item *item, const retry_decision *decision, const char *reason);
 
 /* These two give a list of items back untried: now, or after a pause when memory has run out. */
-void ledger_release(ledger *l, queue_item *items);
-void ledger_postpone(ledger *l, queue_item *items);
+void clerk_release(clerk *l, queue_item *items);
+void clerk_postpone(clerk *l, queue_item *items);
 
 /* A slip for settlements that have outputs, or NULL. It holds the plan. The caller stages in its `box`,
  * adds its items, and then submits or discards it, all in one turn. Discarding leaves the items with the
  * caller. If a slip's `forwards_letter` is set and that letter cannot go, it is stored locally instead. */
-ledger_slip *ledger_slip_open(ledger *l, plan *p);
-bool ledger_slip_add(ledger_slip *slip, queue_item *item, queue_verdict outcome);
-void ledger_slip_submit(ledger_slip *slip);
-void ledger_slip_discard(ledger_slip *slip);
+clerk_slip *clerk_slip_open(clerk *l, plan *p);
+bool clerk_slip_add(clerk_slip *slip, queue_item *item, queue_verdict outcome);
+void clerk_slip_submit(clerk_slip *slip);
+void clerk_slip_discard(clerk_slip *slip);
 
 /* Ends the waits of all items that met an outage, also of those whose settlements are not stored yet. */
-void ledger_hasten(ledger *l);
+void clerk_hasten(clerk *l);
 
 /* From now on, the items of a slip that is refused, or that waits for an upload, go back to the queue. */
-void ledger_abandon(ledger *l);
+void clerk_abandon(clerk *l);
 
 /* Whether so much waits to be stored that the sink should not add to it. */
-bool ledger_is_congested(const ledger *l);
+bool clerk_is_congested(const clerk *l);
 
 /* Whether an item that was given back has yet to reach the queue. */
-static inline bool ledger_is_releasing(const ledger *l) {
+static inline bool clerk_is_releasing(const clerk *l) {
     return l->releases || l->postponed;
 }
 
-bool ledger_is_empty(const ledger *l);
+bool clerk_is_empty(const clerk *l);
