@@ -90,6 +90,7 @@ static bool prepare(remote_job *remote, const blob_location *location, int64_t n
 
     size_t size = remote->put ? transfer->bytes.len : MIN(transfer->max_bytes, (size_t)INT32_MAX);
     remote->call = (http_call){
+        .label = store->name,
         .method = request.method,
         .url = &remote->url,
         .target = buffer_slice(&remote->target),

@@ -78,6 +78,7 @@ static void call(attempt *a, slice authorization) {
         return;
     }
     a->call = (http_call){
+        .label = settings->name,
         .method = settings->method,
         .url = a->url,
         .target = buffer_slice(&a->target),
