@@ -81,7 +81,8 @@ function Server:spawn(changes)
   for key, value in pairs(changes or {}) do
     self.options[key] = key == "under" and value or merged(self.options[key], value)
   end
-  self.process = Process.spawn(command_of(self), { env = self.options.env, cwd = self.dir })
+  local env = merged({ WEIR_QUEUE = os.getenv "WEIR_TEST_QUEUE" }, self.options.env)
+  self.process = Process.spawn(command_of(self), { env = env, cwd = self.dir })
   return self.process
 end
 
