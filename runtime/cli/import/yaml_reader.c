@@ -105,7 +105,7 @@ static bool read_document(reader *r, size_t depth, document_node *out) {
 
 static bool keep_list(reader *r, document_node *list) {
     document_node *kept = arena_array(r->memory, list->count + 1, sizeof *kept);
-    if (kept && list->count) memcpy(kept, list->items, list->count * sizeof *kept);
+    if (kept && list->items) memcpy(kept, list->items, list->count * sizeof *kept);
     list->items = kept;
     return kept || error_no_memory(r->err);
 }
