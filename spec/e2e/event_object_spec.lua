@@ -157,17 +157,21 @@ describe("attributes", function()
       if ev.id == "name" then ev.room_id = 1 end
       if ev.id == "value" then ev.region = {} end
       if ev.id == "time" then ev.time = "noon" end
-      if ev.id == "required" then ev.source = nil end
     ]]
     for line, case in ipairs {
       { "name", "roomid" },
       { "value", "region" },
       { "time", "time" },
-      { "required", "source" },
     } do
       server:binary({ id = case[1] }):expect(500)
       server:wait_for_log("pipeline%.lua:" .. line + 1 .. ":[^\n]*" .. case[2])
     end
+  end)
+
+  it("that are required cannot be missing from an output", function()
+    local server = handler "ev.source = nil"
+    server:binary():expect(500)
+    server:wait_for_log "source is missing"
   end)
 
   it("that a method shadows are reached by attr and set_attr", function()

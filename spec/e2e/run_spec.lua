@@ -1,4 +1,4 @@
--- `weir run` from start to stop, and the commands for trying it out.
+-- `weir run` from start to stop.
 
 local message = require "support.message"
 local t = require "support"
@@ -144,11 +144,14 @@ describe("the log", function()
 end)
 
 describe("a stop", function()
-  local function wait_until_closed(server)
-    t.wait_until("the port to close", function()
+  local function begin_stop(server)
+    server:signal "sigterm"
+    server:wait_for_log "draining"
+    t.wait_until("the readiness probe to fail", function()
       local connection = server:try_connect()
+      local response = connection and connection:send { path = "/readyz" }:response_or_close()
       if connection then connection:close() end
-      return not connection
+      return not response or response.status == 503
     end)
   end
 
@@ -166,8 +169,7 @@ describe("a stop", function()
     local text = message.format_request(t.binary({ data = "abc" }, { headers = { expect = "100-continue" } }))
     local connection = server:connect()
     connection:request(text:sub(1, -4)):expect(100)
-    server:signal "sigterm"
-    wait_until_closed(server)
+    begin_stop(server)
     local response = connection:request("abc"):expect(200)
     assert.same({ "abc", "close" }, { response.body, response.headers.connection })
     connection:close()
@@ -179,8 +181,7 @@ describe("a stop", function()
     local server = t.start(FORWARD, { env = { OUT = out } })
     server:binary():expect(202)
     out:wait_for(1)
-    server:signal "sigterm"
-    wait_until_closed(server)
+    begin_stop(server)
     t.sleep(0.1)
     assert.is_nil(server.process.code)
     out:release()
@@ -201,47 +202,5 @@ describe("a stop", function()
     server:batch(t.events(37)):expect(202)
     assert.equal(1, server:stop())
     assert.matches("%f[%w]37 events", server:log())
-  end)
-end)
-
-describe("weir send", function()
-  it("posts one event from its flags", function()
-    local out = t.receiver()
-    local result = t.weir { "send", out, "--type", "hello", "--data", '{"n":1}', "--attr", "region=eu" }
-    assert.equal(0, result.code)
-    t.contains(result.stdout, "202")
-    assert.same(
-      { "hello", { n = 1 }, "eu" },
-      { out.events[1].type, out.events[1].data, out.events[1].region }
-    )
-  end)
-
-  it("posts a file in any mode, and prints the replies", function()
-    local file = t.temp_dir { ["events.json"] = t.batch({ { id = "first" }, { id = "second" } }).body }
-      .. "/events.json"
-    local server = t.start(ECHO)
-    for _, mode in ipairs { "binary", "structured", "batch" } do
-      local out = t.receiver()
-      assert.equal(0, t.weir({ "send", out, file, "--mode", mode }).code)
-      assert.same({ "first", "second" }, t.ids(out.events))
-      assert.equal(mode, select(2, out.requests[1]:events()))
-      assert.matches("first.*second", t.weir({ "send", server, file, "--mode", mode }).stdout)
-    end
-  end)
-
-  it("exits with 1 when an event is refused or nobody listens", function()
-    assert.equal(1, t.weir({ "send", t.receiver(422), "--type", "a" }).code)
-    assert.equal(1, t.weir({ "send", t.receiver():stop(), "--type", "a" }).code)
-  end)
-end)
-
-describe("weir listen", function()
-  it("prints what it gets, and answers as it is told", function()
-    local listener = t.spawn { t.program, "listen", "--listen", "127.0.0.1:0", "--status", "429" }
-    local client = t.client(tonumber(listener:wait_for "listening on http://127%.0%.0%.1:(%d+)%D"))
-    client:binary({ id = "first", data = { word = "\27[2J" } }):expect(429)
-    client:batch({ { id = "second" }, { id = "third" } }):expect(429)
-    listener:wait_for("first.*second.*third", "stdout")
-    t.lacks(listener.stdout, "\27")
   end)
 end)

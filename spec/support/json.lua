@@ -12,8 +12,10 @@ function json.raw(text)
   return setmetatable({ text = text }, Raw)
 end
 
+local ESCAPES = { ['"'] = '\\"', ["\\"] = "\\\\", ["\n"] = "\\n" }
+
 local function escape(c)
-  return (c == '"' or c == "\\") and "\\" .. c or ("\\u%04x"):format(c:byte())
+  return ESCAPES[c] or ("\\u%04x"):format(c:byte())
 end
 
 local function encode_number(number)
