@@ -55,8 +55,9 @@ bool media_mode(slice content_type, event_mode *mode, error *err) {
         *mode = EVENT_BATCH;
     else
         return error_set(err, ERROR_UNSUPPORTED,
-                         "this event format is not supported; use " MEDIA_STRUCTURED ", " MEDIA_BATCH
-                         " or binary mode");
+                         "the event format %.*s is not supported; use " MEDIA_STRUCTURED ", " MEDIA_BATCH
+                         " or binary mode",
+                         SLICE_ARG(slice_take(essence, 80)));
     return is_utf8(content_type) ||
            error_set(err, ERROR_UNSUPPORTED, "this charset is not supported; send the events in UTF-8");
 }

@@ -2,29 +2,13 @@
 #include <stdio.h>
 
 #include "ingress/intake.h"
+#include "ingress/negotiation.h"
 
 enum { RETRY_AFTER_MS = 1000 };
 
-static bool admits_a_batch(slice range) {
-    slice type = slice_trim(slice_cut(&range, ';'));
-    while (range.len) {
-        slice value = slice_cut(&range, ';');
-        if (!slice_equal_nocase(slice_trim(slice_cut(&value, '=')), SLICE("q"))) continue;
-        value = slice_trim(value);
-        while (value.len && (value.ptr[0] == '0' || value.ptr[0] == '.'))
-            value = slice_skip(value, 1);
-        if (!value.len) return false;
-    }
-    return slice_is(type, "*/*") || slice_equal_nocase(type, SLICE("application/*")) ||
-           slice_equal_nocase(type, SLICE(MEDIA_BATCH));
-}
-
 static void refuse_unacceptable_replies(intake *it) {
-    header_list headers = it->request.headers;
     if (it->mode == EVENT_BATCH || it->members[0].outbox.reply_count < 2) return;
-    if (!header_value(headers, SLICE("accept")).len ||
-        headers_list_any(headers, SLICE("accept"), admits_a_batch))
-        return;
+    if (request_accepts(it->request.headers, SLICE(MEDIA_BATCH))) return;
     member_fail(it->members, FATE_REJECTED, 406,
                 "the event has several replies, but Accept rules out " MEDIA_BATCH);
 }

@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 
+#include "ingress/negotiation.h"
 #include "json/scan.h"
 
 enum { MOST_SPARE_INTAKES = 64, MOST_SPARE_BYTES = 4 << 20 };
@@ -169,13 +170,6 @@ static void refuse_undecodable(intake *it, const error *err) {
     intake_refuse(it, statuses[err->kind], SLICE(""), err->message);
 }
 
-static bool asks_for_strict_handling(slice preference) {
-    slice value = slice_cut(&preference, ';');
-    if (!slice_equal_nocase(slice_trim(slice_cut(&value, '=')), SLICE("handling"))) return false;
-    value = slice_trim(value);
-    return slice_equal_nocase(value, SLICE("strict")) || slice_equal_nocase(value, SLICE("\"strict\""));
-}
-
 static void take_events(intake *it) {
     decode_options options = decode_options_of(it->plan);
     event_message message;
@@ -185,9 +179,8 @@ static void take_events(intake *it) {
         return;
     }
     it->mode = message.mode;
-    it->atomic = message.count > 1 &&
-                 (it->plan->atomic_batches ||
-                  headers_list_any(it->request.headers, SLICE("prefer"), asks_for_strict_handling));
+    it->atomic =
+        message.count > 1 && (it->plan->atomic_batches || request_prefers_strict(it->request.headers));
     if (it->atomic && !queue_traits_of(it->ingress->options.queue).atomic) {
         intake_refuse(it, 400, SLICE(""),
                       "this queue cannot commit a batch all or nothing; leave out Prefer: handling=strict");

@@ -111,8 +111,3 @@ void webhook_respond(intake *it);
 const blob_store *download_store_at(const plan *p, slice path);
 void download_start(ingress *in, const blob_store *store, slice path, responder reply);
 void download_abort_all(ingress *in);
-
-/* ---- screen.c ---- */
-
-/* Whether a header with a comma-separated list, such as Prefer or Accept, has an element that `fits`. */
-bool headers_list_any(header_list headers, slice name, bool (*fits)(slice element));

@@ -1,16 +1,6 @@
 /* What a request's head alone decides. */
 #include "ingress/intake.h"
 
-bool headers_list_any(header_list headers, slice name, bool (*fits)(slice element)) {
-    for (size_t i = 0; i < headers.count; i++) {
-        if (!slice_equal(headers.items[i].name, name)) continue;
-        for (slice rest = headers.items[i].value; rest.len;) {
-            if (fits(slice_trim(slice_cut(&rest, ',')))) return true;
-        }
-    }
-    return false;
-}
-
 static bool refuse(ingress *in, responder reply, int status, slice header_lines, const char *cause) {
     counter_add(&in->options.report->refused_requests, 1);
     responder_error(reply, status, header_lines, cause);
