@@ -10,14 +10,36 @@ static void on_instruction(lua_State *L, lua_Debug *frame) {
     vm_attend(vm_of(L), L);
 }
 
-/* LuaJIT has one hook for all of a state's coroutines, and lets it be set while they run. Setting it
- * rewrites flags that a running hook changes too, so one that is set is left alone. */
+/* LuaJIT has one hook for all of a state's coroutines. */
+static void set_hook(vm *v) {
+    if (lua_gethook(v->main) != on_instruction || !lua_gethookmask(v->main))
+        lua_sethook(v->main, on_instruction, LUA_MASKCOUNT, 1);
+}
+
 void vm_alarm(vm *v) {
     pthread_mutex_lock(&v->hook_lock);
     atomic_store_explicit(&v->alarmed, true, memory_order_relaxed);
-    if (lua_gethook(v->main) != on_instruction || !lua_gethookmask(v->main))
-        lua_sethook(v->main, on_instruction, LUA_MASKCOUNT, 1);
+    set_hook(v);
     pthread_mutex_unlock(&v->hook_lock);
+}
+
+/* lua_sethook rewrites a byte that also says whether a finalizer or a hook is running. If one ends at
+ * that moment on another thread, the stale flag comes back and no hook ever fires again. So the
+ * watchdog only raises the alarm, and the state's next allocation sets the hook. It sets the hook itself
+ * only for a script that has stopped allocating, which therefore runs no finalizers either. */
+void vm_alarm_from_watchdog(watch *w, bool ignored) {
+    vm *v = CONTAINER_OF(w, vm, watch);
+    pthread_mutex_lock(&v->hook_lock);
+    if (atomic_exchange(&v->alarmed, true) && ignored && !v->shielded) set_hook(v);
+    pthread_mutex_unlock(&v->hook_lock);
+}
+
+bool vm_shield(vm *v, bool shielded) {
+    pthread_mutex_lock(&v->hook_lock);
+    bool before = v->shielded;
+    v->shielded = shielded;
+    pthread_mutex_unlock(&v->hook_lock);
+    return before;
 }
 
 static void end_alarm(vm *v) {
@@ -66,7 +88,13 @@ static int is_stopping(lua_State *L) {
     return 1;
 }
 
+static int collect(lua_State *L) {
+    vm_collect(vm_of(L));
+    return 0;
+}
+
 void vm_open_guard(lua_State *L) {
-    static const luaL_Reg functions[] = {{"check_depth", check_depth}, {"is_stopping", is_stopping}, {0}};
+    static const luaL_Reg functions[] = {
+        {"check_depth", check_depth}, {"is_stopping", is_stopping}, {"collect", collect}, {0}};
     luaL_setfuncs(L, functions, 0);
 }

@@ -34,6 +34,7 @@ static void *allocate(void *context, void *block, size_t old_size, size_t size) 
     vm_memory *m = &v->memory;
     size_t used = m->used - old_size + size;
     if (UNLIKELY(used > m->collect_at) && size > old_size && !may_grow(v, size - old_size)) return NULL;
+    if (vm_alarmed(v) && size) vm_alarm(v);
     block = m->allocate(m->pool, block, old_size, size);
     if (LIKELY(block || !size)) m->used = used;
     return block;
@@ -81,7 +82,9 @@ static void collect_all(lua_State *L, void *context) {
 }
 
 void vm_collect(vm *v) {
+    bool was_shielded = vm_shield(v, true); /* Here finalizers run for long with no allocation. */
     vm_protect(v, collect_all, &v->memory);
+    vm_shield(v, was_shielded);
     v->memory.collection_due = false;
     place_soft_limit(&v->memory);
 }

@@ -1,5 +1,7 @@
 -- Turns a stock LuaJIT into the guarded environment. It runs once in each state, before any script.
+-- It replaces parts of the standard library, which the linters would otherwise take for mistakes.
 -- luacheck: ignore 121 122
+---@diagnostic disable: duplicate-set-field, inject-field
 
 ---@type table<string, any> What the C files of this folder offer.
 local core = ...
@@ -96,6 +98,16 @@ function G.xpcall(fn, handler, ...)
     if is_stopping() then return problem end
     return handler(problem)
   end, ...)
+end
+
+local collectgarbage = collectgarbage
+
+-- The watchdog has to know when a whole collection runs; guard.c says why.
+function G.collectgarbage(option, amount)
+  local is_whole = option == nil or option == "collect" or (option == "step" and (amount or 0) > 0)
+  if not is_whole then return collectgarbage(option, amount) end
+  core.collect()
+  return option == "step" or 0
 end
 
 local note_metatable = core.note_metatable

@@ -70,8 +70,9 @@ struct vm {
     size_t idle_count, waiting_count;
     uintptr_t stack_base;
 
-    _Atomic bool alarmed; /* The hook is set: the budget may be spent, or a collection due. */
+    _Atomic bool alarmed; /* The budget may be spent, or a collection due. */
     pthread_mutex_t hook_lock;
+    bool shielded;            /* Under that lock. */
     vm_failure_kind stopping; /* Once set, the running call fails, whatever the script catches. */
     vm_position stopped_at;
 
@@ -122,15 +123,23 @@ buffer *vm_spare(vm *v, spare_buffer which);
 
 /* guard.c */
 
-/* From any thread: has the running script call vm_attend before its next instruction. */
+/* Has the running script call vm_attend before its next instruction. */
 void vm_alarm(vm *v);
+void vm_alarm_from_watchdog(watch *w, bool ignored);
 void vm_attend(vm *v, lua_State *L);
+
+/* Keeps the watchdog from setting the hook. Returns the setting before. */
+bool vm_shield(vm *v, bool shielded);
+
+static inline bool vm_alarmed(const vm *v) {
+    return UNLIKELY(atomic_load_explicit(&v->alarmed, memory_order_relaxed));
+}
 
 /* Dooms the running call. It does not allocate. */
 void vm_stop(vm *v, vm_failure_kind why);
 
 static inline void vm_check_alarm(vm *v, lua_State *L) {
-    if (UNLIKELY(atomic_load_explicit(&v->alarmed, memory_order_relaxed))) vm_attend(v, L);
+    if (vm_alarmed(v)) vm_attend(v, L);
 }
 
 /* failure.c */

@@ -77,10 +77,6 @@ static int set_up(lua_State *L) {
     return 0;
 }
 
-static void on_overdue(watch *w) {
-    vm_alarm(CONTAINER_OF(w, vm, watch));
-}
-
 static bool start(vm *v, error *err) {
     if (!vm_add_file(v, v->options.path)) return error_no_memory(err);
     v->options.path = v->files[0];
@@ -90,7 +86,7 @@ static bool start(vm *v, error *err) {
     vm_set_limits(v, (vm_limits){VM_LOADING_CPU_MS, VM_LOADING_MEMORY});
     if (lua_cpcall(v->main, set_up, NULL) != 0)
         return error_set(err, ERROR_NO_MEMORY, "cannot start Lua: %s", lua_tostring(v->main, -1));
-    v->watch.alarm = on_overdue;
+    v->watch.alarm = vm_alarm_from_watchdog;
     watch_start(&v->watch, v->options.watchdog);
     return true;
 }

@@ -12,8 +12,9 @@
 #include "script/vm/watchdog.h"
 
 typedef struct watch {
-    /* Called on the watchdog's thread, at each look, while a turn is overdue. */
-    void (*alarm)(struct watch *);
+    /* Called on the watchdog's thread, at each look, while a turn is overdue. `ignored` says that the
+     * turn has gone on running since the first of these calls. */
+    void (*alarm)(struct watch *, bool ignored);
 
     /* Written by the state's thread. */
     _Atomic uint64_t turn; /* Odd while a call runs. */
@@ -33,6 +34,7 @@ typedef struct watch {
     bool has_clock;
     int64_t seen_us;
     uint64_t seen_turn;
+    int64_t overdue_at_us; /* What the turn had been charged at its first alarm, or -1. */
 } watch;
 
 /* `dog` may be NULL. No alarm comes after watch_stop. */

@@ -8,6 +8,9 @@
 
 enum { SHORTEST_PAUSE_US = 1000, LONGEST_PAUSE_US = 10000, LOOKS_PER_BUDGET = 8, QUIET_LOOKS = 20 };
 
+/* How long a turn must run on before it has ignored an alarm. */
+enum { NOTICE_US = 200 };
+
 struct watchdog {
     pthread_t thread;
     pthread_mutex_t lock;
@@ -30,11 +33,17 @@ static int64_t take_cpu_us(watch *w) {
     return w->seen_us - before;
 }
 
+static void sound_alarm(watch *w, int64_t used_us) {
+    if (w->overdue_at_us < 0) w->overdue_at_us = used_us;
+    w->alarm(w, used_us - w->overdue_at_us >= NOTICE_US);
+}
+
 /* Returns whether the state has run since the last look. */
 static bool look_at(watch *w) {
     uint64_t turn = atomic_load_explicit(&w->turn, memory_order_acquire);
     bool is_new = turn != w->seen_turn, running = turn % 2;
     w->seen_turn = turn;
+    if (is_new) w->overdue_at_us = -1;
     if (!is_new && !running) return false;
     int64_t used_us = take_cpu_us(w);
     if (!running) return true;
@@ -47,7 +56,7 @@ static bool look_at(watch *w) {
         used_us += atomic_load_explicit(&w->charged_us, memory_order_relaxed);
     atomic_store_explicit(&w->charged_us, used_us, memory_order_relaxed);
     atomic_store_explicit(&w->charged_turn, turn, memory_order_release);
-    if (used_us > atomic_load_explicit(&w->allowance_us, memory_order_relaxed)) w->alarm(w);
+    if (used_us > atomic_load_explicit(&w->allowance_us, memory_order_relaxed)) sound_alarm(w, used_us);
     return true;
 }
 
@@ -69,7 +78,7 @@ static void *keep_watch(void *argument) {
             watch *w = CONTAINER_OF(link, watch, link);
             if (look_at(w)) dog->quiet_looks = 0;
             if (dog->quiet_looks > QUIET_LOOKS / 2) atomic_store(&w->unwatched, true);
-            pause_us = MIN(pause_us, look_interval_us(w));
+            pause_us = MIN(pause_us, w->overdue_at_us < 0 ? look_interval_us(w) : 0);
         }
         if (dog->quiet_looks >= QUIET_LOOKS)
             pthread_cond_wait(&dog->wake, &dog->lock);
@@ -115,6 +124,7 @@ void watchdog_free(watchdog *dog) {
 
 void watch_start(watch *w, watchdog *dog) {
     w->dog = dog;
+    w->overdue_at_us = -1;
     if (!dog) return;
     pthread_mutex_lock(&dog->lock);
     list_append(&dog->watches, &w->link);

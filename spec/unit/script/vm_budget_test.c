@@ -44,6 +44,38 @@ TEST(endless_work_is_stopped_wherever_it_hides) {
     rig_close(&r);
 }
 
+static int finalize(lua_State *L) {
+    (void)L;
+    return 0;
+}
+
+static int make_finalized(lua_State *L) {
+    lua_newuserdata(L, 1);
+    lua_pushvalue(L, lua_upvalueindex(1));
+    lua_setmetatable(L, -2);
+    return 1;
+}
+
+static int add_make_finalized(lua_State *L, void *context) {
+    (void)context;
+    lua_newtable(L);
+    lua_pushcfunction(L, finalize);
+    lua_setfield(L, -2, "__gc");
+    lua_pushcclosure(L, make_finalized, 1);
+    lua_setglobal(L, "make_finalized");
+    return 0;
+}
+
+TEST(an_alarm_among_finalizers_is_never_lost) {
+    rig r = {0};
+    rig_open(&r);
+    assert_true(vm_call(r.vm, NULL, add_make_finalized, NULL, &r.failure));
+    vm_set_limits(r.vm, (vm_limits){1, 256 * MB});
+    for (int round = 0; round < 500; round++)
+        assert_fails("for _ = 1, 2e7 do make_finalized() end", "cpu budget");
+    rig_close(&r);
+}
+
 TEST(a_long_sort_without_a_comparator_is_stopped) {
     rig r = {0};
     rig_open(&r);
@@ -244,6 +276,7 @@ TEST(with_the_jit_on_memory_is_checked_afterwards) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(endless_work_is_stopped_wherever_it_hides),
+        cmocka_unit_test(an_alarm_among_finalizers_is_never_lost),
         cmocka_unit_test(a_long_sort_without_a_comparator_is_stopped),
         cmocka_unit_test(plain_find_takes_linear_time),
         cmocka_unit_test(endless_recursion_is_an_error_also_through_c),

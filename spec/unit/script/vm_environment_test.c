@@ -17,7 +17,7 @@ static const char *const files[] = {
     "\033LJ\002",
     "jobs/wide.lua",
     "\xFF\xFEr",
-    "jobs/" LONG_NAME ".lua",
+    ("jobs/" LONG_NAME ".lua"),
     "\n\nlocal _ = {} + 1",
     "jobs/rates.json",
     "{}",
