@@ -83,7 +83,7 @@ void queue_finish(queue *q);
 bool queue_commit_is_lazy(const queue_commit *commit);
 
 /* Gives every transaction this outcome. */
-void queue_commit_refuse(queue_commit *commit, queue_outcome outcome);
+void queue_commit_set_outcome(queue_commit *commit, queue_outcome outcome);
 
 /* Has their loops call back for these commits, which are linked by `internal.link`. Empties the list. */
 void queue_commits_finish(list *commits);

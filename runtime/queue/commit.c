@@ -3,11 +3,7 @@
 
 void queue_commit_start(queue *q, queue_commit *commit) {
     commit->internal.owner = q;
-    for (queue_transaction *t = commit->transactions; t; t = t->next) {
-        t->outcome = QUEUE_STORED;
-        t->full = NULL;
-        t->too_many_groups = false;
-    }
+    queue_commit_set_outcome(commit, QUEUE_STORED);
     q->backend->commit(q, commit);
 }
 
@@ -21,7 +17,7 @@ bool queue_commit_is_lazy(const queue_commit *commit) {
     return true;
 }
 
-void queue_commit_refuse(queue_commit *commit, queue_outcome outcome) {
+void queue_commit_set_outcome(queue_commit *commit, queue_outcome outcome) {
     for (queue_transaction *t = commit->transactions; t; t = t->next) {
         t->outcome = outcome;
         t->full = NULL;

@@ -2,11 +2,13 @@
 #include <stdlib.h>
 
 #include "queue/backend.h"
+#include "queue/disk/disk.h"
 #include "queue/memory/memory.h"
 
 queue *queue_open(const queue_options *options, error *err) {
     slice kind = slice_of(options->kind);
     if (slice_equal_nocase(kind, SLICE("memory"))) return memory_queue_open(options, err);
+    if (slice_equal_nocase(kind, SLICE("disk"))) return disk_queue_open(options, &(disk_options){0}, err);
 
     /* A URL may hold a password, so only its scheme is repeated. */
     if (slice_starts_with_nocase(kind, SLICE("nats://")))

@@ -80,8 +80,7 @@ static bool show_run(ledger *l, peek *p, const run *r, bool in_line, size_t *bud
 static bool show_unread_runs(ledger *l, peek *p, size_t *budget) {
     account *a = p->account;
     stored_run stored;
-    while (a->unread && STORE(l, next_run, MAX(p->run_after, a->read_up_to), &stored) &&
-           id_destination(stored.id) == a->number) {
+    while (a->unread && STORE(l, next_run, MAX(p->run_after, a->read_up_to), &stored)) {
         run *r = run_decode(&a->destination, &stored);
         if (!r) store_fail_for_memory(l->store);
         bool finished = r && show_run(l, p, r, false, budget);

@@ -133,6 +133,9 @@ bool ledger_accept(ledger *l, queue_commit *commit);
  * waiting, so a part of what is due will do. */
 bool ledger_try_fetch(ledger *l, queue_fetch *fetch, bool busy);
 
+/* The memory that lazy settlements hold until they are saved; 0 if there are none. */
+size_t ledger_unsaved_bytes(ledger *l);
+
 /* For a back end's table. */
 void *ledger_before_callback(queue *q, queue_commit *commit);
 void ledger_after_callback(void *held);

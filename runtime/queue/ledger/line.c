@@ -196,7 +196,7 @@ static void take_in(ledger *l, account *a, run *r) {
 
 static void read_next_run(ledger *l, account *a) {
     stored_run stored;
-    bool found = STORE(l, next_run, a->read_up_to, &stored) && id_destination(stored.id) == a->number;
+    bool found = STORE(l, next_run, a->read_up_to, &stored);
     run *r = found ? run_decode(&a->destination, &stored) : NULL;
     if (found && !r) store_fail_for_memory(l->store);
     if (l->store->failed) return;

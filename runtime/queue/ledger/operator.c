@@ -17,8 +17,7 @@ static int64_t oldest_run_ms(ledger *l, const account *a) {
         if (r->left) return r->committed_ms;
     }
     stored_run stored;
-    bool found =
-        a->unread && STORE(l, next_run, a->read_up_to, &stored) && id_destination(stored.id) == a->number;
+    bool found = a->unread && STORE(l, next_run, a->read_up_to, &stored);
     return found ? stored.committed_ms : QUEUE_NEVER;
 }
 

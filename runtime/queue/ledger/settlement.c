@@ -29,6 +29,13 @@ void ledger_settle_later(ledger *l, ticket *t, ticket_end end) {
     if (t->item.entry.key.len && !t->item.entry.part) account_look_again(l, ticket_account(t));
 }
 
+size_t ledger_unsaved_bytes(ledger *l) {
+    ledger_lock(l);
+    size_t bytes = l->unsaved_bytes;
+    ledger_unlock(l);
+    return bytes;
+}
+
 void ledger_give_back(ledger *l, ticket *t) {
     account *a = ticket_account(t);
     a->fetched--;

@@ -18,6 +18,11 @@ static inline int64_t id_destination(int64_t id) {
     return id >> SEQUENCE_BITS;
 }
 
+/* The highest id with the same destination. */
+static inline int64_t id_last_of(int64_t id) {
+    return id | ((INT64_C(1) << SEQUENCE_BITS) - 1);
+}
+
 /* A destination's counts. They change in the same transaction as what they count. */
 typedef struct {
     uint64_t backlog, bytes, dead, open_groups;
@@ -145,6 +150,7 @@ typedef struct {
     /* Writes `gone` and `bytes`. */
     void (*settle_run)(store *s, const stored_run *run);
     void (*remove_run)(store *s, int64_t id, bool was_settled);
+    /* The next one of the same destination. */
     bool (*next_run)(store *s, int64_t after, stored_run *run);
     void (*set_aside)(store *s, int64_t destination, int64_t now_ms, slice body);
 } store_table;

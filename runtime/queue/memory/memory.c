@@ -17,7 +17,7 @@ static void commit(queue *q, queue_commit *request) {
     bool lazy = ledger_accept(l, request);
     ledger_begin(l);
     if (!lazy) ledger_apply(l, request, false);
-    if (!save(l) && !lazy) queue_commit_refuse(request, QUEUE_UNAVAILABLE);
+    if (!save(l) && !lazy) queue_commit_set_outcome(request, QUEUE_UNAVAILABLE);
     queue_commit_finish(request);
     ledger_announce(l);
     ledger_unlock(l);

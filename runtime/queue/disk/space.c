@@ -1,0 +1,127 @@
+/* Disk space: the log's length, giving free pages back, and the ballast.
+ *
+ * Deleting rows takes space too, so a disk that is quite full would keep a backlog from draining. The
+ * ballast is a file that holds space for that day. */
+#include <stdlib.h>
+#include <sys/statvfs.h>
+
+#include "queue/disk/database.h"
+
+enum {
+    VACUUM_STEP_PAGES = 256,
+    SHORT_VACUUM_STEP_PAGES = 64,
+    /* Free pages below these amounts are kept for the next entries. */
+    IDLE_SLACK_BYTES = 1 << 20,
+    BUSY_SLACK_BYTES = 32 << 20,
+};
+
+/* Files are reached through the VFS, like the database, so that its tests cover them. NULL on failure. */
+static sqlite3_file *open_file(database *db, const char *path, int flags) {
+    sqlite3_vfs *vfs = db->layer.below;
+    sqlite3_file *file = calloc(1, (size_t)vfs->szOsFile);
+    if (!file || vfs->xOpen(vfs, path, file, flags, &flags) == SQLITE_OK) return file;
+    if (file->pMethods) file->pMethods->xClose(file);
+    free(file);
+    return NULL;
+}
+
+static void close_file(sqlite3_file *file) {
+    file->pMethods->xClose(file);
+    free(file);
+}
+
+int64_t database_file_size(database *db, const char *path, char *start, int start_size) {
+    /* As a database, so that closing it does not drop the locks of a connection in this process. */
+    sqlite3_file *file = open_file(db, path, SQLITE_OPEN_READONLY | SQLITE_OPEN_MAIN_DB);
+    if (!file) return -1;
+    sqlite3_int64 size = -1;
+    int status = file->pMethods->xFileSize(file, &size);
+    if (status == SQLITE_OK && start) status = file->pMethods->xRead(file, start, start_size, 0);
+    close_file(file);
+    return status == SQLITE_OK || status == SQLITE_IOERR_SHORT_READ ? size : -1;
+}
+
+/* ---- The ballast ---- */
+
+static void remove_ballast(database *db) {
+    db->layer.below->xDelete(db->layer.below, db->ballast_path, false);
+}
+
+/* It takes a quarter more at first. Without that margin, it could take back the very space it gave up. */
+static bool lay_ballast(database *db) {
+    int64_t size = db->options.ballast_bytes;
+    int64_t margin = size / 4;
+    /* Trying in vain would take the last blocks from other programs, for a moment. */
+    struct statvfs volume;
+    if (statvfs(db->directory, &volume) == 0 && volume.f_blocks &&
+        (uint64_t)volume.f_bfree * volume.f_frsize < (uint64_t)(size + margin))
+        return false;
+
+    /* As a journal, so that it gets the database's owner and mode. */
+    sqlite3_file *file = open_file(db, db->ballast_path,
+                                   SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_MAIN_JOURNAL);
+    if (!file) return false;
+    bool laid =
+        vfs_file_reserve(file, size + margin, margin) && file->pMethods->xTruncate(file, size) == SQLITE_OK;
+    close_file(file);
+    if (!laid) remove_ballast(db);
+    return laid;
+}
+
+/* While space is short the log keeps all that it has, also across a restart. */
+static void set_shortage(database *db, bool short_of_space) {
+    db->short_of_space = short_of_space;
+    int keep = short_of_space;
+    sqlite3_file_control(db->handle, "main", SQLITE_FCNTL_PERSIST_WAL, &keep);
+    database_run(db, "PRAGMA journal_size_limit = %lld",
+                 short_of_space ? -1 : 2 * (long long)db->options.log_bytes);
+
+    sqlite3_file *log = NULL;
+    sqlite3_file_control(db->handle, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
+    if (log && log->pMethods) vfs_file_reserve(log, db->options.log_bytes / 2, db->options.log_bytes / 8);
+}
+
+void space_reserve(database *db) {
+    bool held = database_file_size(db, db->ballast_path, NULL, 0) >= db->options.ballast_bytes;
+    if (!held) remove_ballast(db);
+    set_shortage(db, !held && !lay_ballast(db));
+}
+
+void space_run_short(database *db) {
+    remove_ballast(db);
+    set_shortage(db, true);
+    space_checkpoint(db, true);
+}
+
+void space_try_recovery(database *db) {
+    if (db->short_of_space && lay_ballast(db)) set_shortage(db, false);
+}
+
+/* ---- The log and the free pages ---- */
+
+void space_checkpoint(database *db, bool now) {
+    int64_t longest = db->short_of_space ? db->options.log_bytes / 16 : db->options.log_bytes;
+    if (db->store.failed || !sqlite3_get_autocommit(db->handle)) return;
+    if (!now && db->log_pages * db->layer.page_size < longest) return;
+    database_keep_reader(db, NULL);
+    db->layer.database_room = 0;
+    db->log_pages = 0;
+    database_check(db, sqlite3_wal_checkpoint_v2(db->handle, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL));
+}
+
+bool space_give_back(database *db, bool idle) {
+    int64_t page_size = db->layer.page_size;
+    int64_t free_bytes = database_number(db, "PRAGMA freelist_count", NULL) * page_size;
+    int64_t used_bytes = database_number(db, "PRAGMA page_count", NULL) * page_size - free_bytes;
+    /* Vacuuming moves pages from the end of the file, and a backlog that is draining would soon free them. */
+    int64_t slack = idle ? IDLE_SLACK_BYTES : MAX(BUSY_SLACK_BYTES, 4 * used_bytes);
+    if (db->short_of_space) slack = 0;
+    if (free_bytes <= slack) return false;
+
+    int step = db->short_of_space ? SHORT_VACUUM_STEP_PAGES : VACUUM_STEP_PAGES;
+    database_run(db, "PRAGMA incremental_vacuum(%d)", step);
+    bool more = free_bytes - step * page_size > slack;
+    /* The file shrinks only in a checkpoint. */
+    space_checkpoint(db, !more);
+    return more && !db->store.failed;
+}

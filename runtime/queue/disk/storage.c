@@ -1,0 +1,236 @@
+/* The storage thread. Each round takes what arrived during the last one. It answers fetches first, so
+ * that they wait for no further sync, and then stores all the commits in one transaction.
+ *
+ * Lazy settlements are applied at once, so that keys move on, but their transaction stays open until
+ * something else must be synced or their time is up. */
+#include "queue/disk/storage.h"
+
+#include <time.h>
+
+enum {
+    /* A transaction takes no further commits beyond this, which bounds memory and the log. */
+    MOST_ROUND_BYTES = 4 << 20,
+    ENTRY_OVERHEAD_BYTES = 128,
+    CHORES_MS = 1000,
+    NEXT_STEP_MS = 5,
+    RETRY_MS = 250,
+    EXPIRY_STEP = 1000,
+};
+
+typedef struct {
+    list commits, fetches;
+    step_request *step;
+    bool save, chores, closing;
+} round_work;
+
+static uint64_t ns_from_now(uint64_t ms) {
+    return clock_steady_ns() + ms * NS_PER_MS;
+}
+
+void storage_save_within(disk_queue *d, uint64_t ms) {
+    uint64_t at_ns = ns_from_now(ms);
+    pthread_mutex_lock(&d->lock);
+    d->save_at_ns = MIN(d->save_at_ns, at_ns);
+    bool too_late = d->wake_at_ns > d->save_at_ns;
+    pthread_mutex_unlock(&d->lock);
+    if (too_late) pthread_cond_signal(&d->work_arrived);
+}
+
+/* ---- Failures ---- */
+
+void storage_report_health(disk_queue *d) {
+    queue *q = &d->ledger.queue;
+    if (d->db.synced_commits > d->failed_at_commit) d->failing = false;
+    bool healthy = !d->failing && !d->db.short_of_space;
+    if (healthy == q->healthy) return;
+    if (healthy) log_write(q->log, LOG_LEVEL_INFO, "storage works again");
+    if (d->db.short_of_space)
+        log_write(
+            q->log, LOG_LEVEL_ERROR,
+            "the disk that holds %s is full; new events are refused until there is room, and deliveries go on",
+            d->db.path);
+    q->healthy = healthy;
+}
+
+/* Comes after the roll-back. */
+static void note_failure(disk_queue *d, const error *err) {
+    d->failing = true;
+    d->failed_at_commit = d->db.synced_commits;
+    d->retry_at_ns = ns_from_now(RETRY_MS);
+    d->chores_at_ns = MIN(d->chores_at_ns, d->retry_at_ns);
+    if (!d->db.full)
+        log_limited(d->ledger.queue.log, LOG_LEVEL_ERROR, (slice){0}, "storage failed: %s", err->message);
+    else
+        space_run_short(&d->db);
+    /* Nothing of the ledger's is in the transaction now, so a further failure can be cleared here. */
+    database_roll_back(&d->db.store);
+    d->db.full = false;
+    storage_report_health(d);
+}
+
+static bool save(disk_queue *d) {
+    error err;
+    d->syncing = true;
+    bool saved = ledger_save(&d->ledger, &err);
+    d->syncing = false;
+    if (!saved) note_failure(d, &err);
+    storage_report_health(d);
+    return saved;
+}
+
+/* Starts the ledger's round again if a read or a write has failed. */
+static void recover(disk_queue *d) {
+    if (!d->db.store.failed) return;
+    save(d);
+    ledger_begin(&d->ledger);
+}
+
+/* ---- A round ---- */
+
+static size_t commit_size(const queue_commit *commit) {
+    size_t size = 0;
+    for (const queue_transaction *t = commit->transactions; t; t = t->next) {
+        for (const queue_entry *entry = t->appends; entry; entry = entry->next)
+            size += ENTRY_OVERHEAD_BYTES + entry->body.len;
+        for (const queue_letter *letter = t->letters; letter; letter = letter->next)
+            size += ENTRY_OVERHEAD_BYTES + letter->entry.body.len;
+        for (const queue_settlement *s = t->settlements; s; s = s->next)
+            size += ENTRY_OVERHEAD_BYTES + (s->verdict == QUEUE_RETRY ? s->item->entry.body.len : 0);
+    }
+    return size;
+}
+
+static void sleep_until(disk_queue *d, uint64_t at_ns) {
+    d->wake_at_ns = at_ns;
+    struct timespec at = {(time_t)(at_ns / 1000000000), (long)(at_ns % 1000000000)};
+    pthread_cond_timedwait(&d->work_arrived, &d->lock, &at);
+    d->wake_at_ns = 0;
+}
+
+/* `commits` holds those that did not fit in the last round. */
+static round_work wait_for_work(disk_queue *d, list *commits) {
+    round_work work = {0};
+    pthread_mutex_lock(&d->lock);
+    for (;;) {
+        uint64_t now_ns = clock_steady_ns();
+        uint64_t save_at_ns = MAX(d->save_at_ns, d->retry_at_ns);
+        work.save = now_ns >= save_at_ns;
+        work.chores = now_ns >= d->chores_at_ns;
+        if (commits->first || d->commits.first || d->fetches.first || d->steps.first || d->closing ||
+            work.save || work.chores)
+            break;
+        /* Waking soon after any activity spares each lazy settlement the call to wake the thread. */
+        uint64_t soon_ns = d->active_at_ns + LAZY_SAVE_MS * NS_PER_MS;
+        sleep_until(d, MIN(MIN(save_at_ns, d->chores_at_ns), now_ns < soon_ns ? soon_ns : UINT64_MAX));
+    }
+    list_move_all(commits, &d->commits);
+    list_move_all(&work.fetches, &d->fetches);
+    if (d->steps.first) work.step = CONTAINER_OF(list_shift(&d->steps), step_request, link);
+    work.closing = d->closing;
+    if (work.save || commits->first) d->save_at_ns = UINT64_MAX;
+    pthread_mutex_unlock(&d->lock);
+
+    for (size_t size = 0; commits->first && size < MOST_ROUND_BYTES;) {
+        list_append(&work.commits, list_shift(commits));
+        size += commit_size(CONTAINER_OF(work.commits.last, queue_commit, internal.link));
+    }
+    return work;
+}
+
+static bool try_commits(disk_queue *d, const list *commits) {
+    list_each (link, commits)
+        ledger_apply(&d->ledger, CONTAINER_OF(link, queue_commit, internal.link), d->db.short_of_space);
+    if (save(d)) return true;
+    list_each (link, commits)
+        queue_commit_set_outcome(CONTAINER_OF(link, queue_commit, internal.link), QUEUE_UNAVAILABLE);
+    return false;
+}
+
+/* On a full disk each commit gets another try on its own, after the settlements that free space. */
+static void store_commits(disk_queue *d, list *commits) {
+    if (try_commits(d, commits) || !d->db.short_of_space) {
+        queue_commits_finish(commits);
+        return;
+    }
+    ledger_begin(&d->ledger);
+    save(d);
+    while (commits->first) {
+        list one = {0};
+        list_append(&one, list_shift(commits));
+        ledger_begin(&d->ledger);
+        try_commits(d, &one);
+        queue_commits_finish(&one);
+        space_checkpoint(&d->db, false);
+    }
+}
+
+static void do_step(disk_queue *d, step_request *request) {
+    ledger_begin(&d->ledger);
+    bool succeeded = ledger_step(&d->ledger, request->job, request->err);
+    if (!succeeded) note_failure(d, request->err);
+    pthread_mutex_lock(&d->lock);
+    request->succeeded = succeeded;
+    request->done = true;
+    pthread_cond_broadcast(&d->step_done);
+    pthread_mutex_unlock(&d->lock);
+}
+
+static void do_chores(disk_queue *d) {
+    ledger *l = &d->ledger;
+    database *db = &d->db;
+    uint64_t now_ns = clock_steady_ns();
+    if (now_ns >= d->trim_at_ns) {
+        ledger_trim(l);
+        d->trim_at_ns = ns_from_now(CHORES_MS / 2);
+    }
+    ledger_begin(l);
+    bool more = db->store.table->expire_marks(&db->store, l->now_ms, EXPIRY_STEP) == EXPIRY_STEP;
+    if (d->failing) database_probe(db);
+    bool saved = save(d);
+    if (saved) more |= space_give_back(db, now_ns > d->active_at_ns + (uint64_t)CHORES_MS / 2 * NS_PER_MS);
+    space_try_recovery(db);
+    storage_report_health(d);
+    d->chores_at_ns = ns_from_now(more && saved ? NEXT_STEP_MS : l->queue.healthy ? CHORES_MS : RETRY_MS);
+}
+
+static void do_round(disk_queue *d, round_work *work) {
+    ledger *l = &d->ledger;
+    bool active = work->commits.first || work->fetches.first || work->save;
+    ledger_begin(l);
+    while (work->fetches.first) {
+        ledger_fetch(l, CONTAINER_OF(list_shift(&work->fetches), queue_fetch, internal.link));
+        recover(d);
+    }
+    ledger_read_ahead(l);
+    recover(d);
+    if (work->commits.first)
+        store_commits(d, &work->commits);
+    else if (work->save || work->closing)
+        save(d);
+    ledger_announce(l);
+    if (active) d->active_at_ns = clock_steady_ns();
+    if (work->step) do_step(d, work->step);
+
+    d->syncing = true;
+    space_checkpoint(&d->db, false);
+    if (work->chores && !work->closing) do_chores(d);
+    d->syncing = false;
+    if (d->db.store.failed) save(d);
+    ledger_announce(l);
+    database_keep_reader(&d->db, NULL);
+    size_t unsaved = ledger_unsaved_bytes(l);
+    if (unsaved || ledger_has_changes(l))
+        storage_save_within(d, unsaved < LAZY_SAVE_BYTES ? LAZY_SAVE_MS : 0);
+}
+
+void *storage_run(void *disk) {
+    disk_queue *d = disk;
+    d->chores_at_ns = ns_from_now(RETRY_MS);
+    list commits = {0};
+    round_work work;
+    do {
+        work = wait_for_work(d, &commits);
+        do_round(d, &work);
+    } while (!work.closing || commits.first);
+    return NULL;
+}

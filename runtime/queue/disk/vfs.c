@@ -1,0 +1,177 @@
+#include "queue/disk/vfs.h"
+
+#include <endian.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/macros.h"
+
+enum {
+    GATHER_BYTES = 124 * 1024, /* SQLite's unix VFS cannot write 128 KiB at once. */
+    FRAME_HEADER_BYTES = 24,
+    DATABASE_STEP_PAGES = 64,
+};
+
+/* The file of the VFS below follows it in memory. */
+typedef struct {
+    sqlite3_file file;
+    log_vfs *layer;
+    char *gathered;
+    int64_t offset;
+    int size;
+} log_file;
+
+static log_file *log_of(sqlite3_file *file) {
+    return CONTAINER_OF(file, log_file, file);
+}
+
+static sqlite3_file *below(sqlite3_file *file) {
+    return (sqlite3_file *)(log_of(file) + 1);
+}
+
+bool vfs_file_reserve(sqlite3_file *file, int64_t size, int64_t step) {
+    int chunk = (int)step;
+    sqlite3_int64 wanted = size;
+    file->pMethods->xFileControl(file, SQLITE_FCNTL_CHUNK_SIZE, &chunk);
+    int status = file->pMethods->xFileControl(file, SQLITE_FCNTL_SIZE_HINT, &wanted);
+    return status == SQLITE_OK || status == SQLITE_NOTFOUND;
+}
+
+/* What fails to go out is forgotten, since its transaction is rolled back. */
+static int flush(sqlite3_file *file) {
+    log_file *log = log_of(file);
+    int size = log->size;
+    log->size = 0;
+    return size ? below(file)->pMethods->xWrite(below(file), log->gathered, size, log->offset) : SQLITE_OK;
+}
+
+/* The header of a commit's last frame says how many pages the database has from then on. */
+static bool make_room(log_vfs *layer, const char *frame_header) {
+    uint32_t pages;
+    memcpy(&pages, frame_header + 4, sizeof pages);
+    int64_t size = be32toh(pages) * layer->page_size;
+    int64_t step = DATABASE_STEP_PAGES * layer->page_size;
+    if (size <= layer->database_room) return true;
+    if (!vfs_file_reserve(layer->database, size, step)) return false;
+    layer->database_room = (size + step - 1) / step * step;
+    return true;
+}
+
+static int log_write_bytes(sqlite3_file *file, const void *bytes, int size, sqlite3_int64 offset) {
+    log_file *log = log_of(file);
+    if (size == FRAME_HEADER_BYTES && !make_room(log->layer, bytes)) {
+        log->size = 0;
+        return SQLITE_FULL;
+    }
+    if (offset != log->offset + log->size || size > GATHER_BYTES - log->size) {
+        int status = flush(file);
+        if (status != SQLITE_OK) return status;
+        log->offset = offset;
+    }
+    if (size > GATHER_BYTES) return below(file)->pMethods->xWrite(below(file), bytes, size, offset);
+    memcpy(log->gathered + log->size, bytes, (size_t)size);
+    log->size += size;
+    return SQLITE_OK;
+}
+
+static int log_read(sqlite3_file *file, void *bytes, int size, sqlite3_int64 offset) {
+    const log_file *log = log_of(file);
+    bool overlaps = offset < log->offset + log->size && offset + size > log->offset;
+    int status = overlaps ? flush(file) : SQLITE_OK;
+    return status != SQLITE_OK ? status : below(file)->pMethods->xRead(below(file), bytes, size, offset);
+}
+
+static int log_sync(sqlite3_file *file, int flags) {
+    int status = flush(file);
+    return status != SQLITE_OK ? status : below(file)->pMethods->xSync(below(file), flags);
+}
+
+static int log_truncate(sqlite3_file *file, sqlite3_int64 size) {
+    int status = flush(file);
+    return status != SQLITE_OK ? status : below(file)->pMethods->xTruncate(below(file), size);
+}
+
+/* SQLite ignores a failure here when it limits the log's size, so this must not flush. */
+static int log_size(sqlite3_file *file, sqlite3_int64 *size) {
+    const log_file *log = log_of(file);
+    int status = below(file)->pMethods->xFileSize(below(file), size);
+    if (status == SQLITE_OK && log->size) *size = MAX(*size, log->offset + log->size);
+    return status;
+}
+
+/* Every commit ends with a sync, so whatever is still gathered belongs to none. */
+static int log_close(sqlite3_file *file) {
+    free(log_of(file)->gathered);
+    return below(file)->pMethods->xClose(below(file));
+}
+
+static int log_control(sqlite3_file *file, int operation, void *argument) {
+    return below(file)->pMethods->xFileControl(below(file), operation, argument);
+}
+
+static int log_sector_size(sqlite3_file *file) {
+    return below(file)->pMethods->xSectorSize(below(file));
+}
+
+static int log_characteristics(sqlite3_file *file) {
+    return below(file)->pMethods->xDeviceCharacteristics(below(file));
+}
+
+/* SQLite takes its locks on the database file, never on the log. */
+static const sqlite3_io_methods LOG_METHODS = {
+    .iVersion = 1,
+    .xClose = log_close,
+    .xRead = log_read,
+    .xWrite = log_write_bytes,
+    .xTruncate = log_truncate,
+    .xSync = log_sync,
+    .xFileSize = log_size,
+    .xFileControl = log_control,
+    .xSectorSize = log_sector_size,
+    .xDeviceCharacteristics = log_characteristics,
+};
+
+static int open_file(sqlite3_vfs *vfs, const char *path, sqlite3_file *file, int flags, int *out_flags) {
+    log_vfs *layer = CONTAINER_OF(vfs, log_vfs, vfs);
+    if (flags & SQLITE_OPEN_MAIN_DB) layer->database = file;
+    if (!(flags & SQLITE_OPEN_WAL)) return layer->below->xOpen(layer->below, path, file, flags, out_flags);
+
+    log_file *log = log_of(file);
+    *log = (log_file){.layer = layer, .gathered = malloc(GATHER_BYTES)};
+    if (!log->gathered) return SQLITE_NOMEM;
+    below(file)->pMethods = NULL;
+    int status = layer->below->xOpen(layer->below, path, below(file), flags, out_flags);
+    if (below(file)->pMethods)
+        file->pMethods = &LOG_METHODS;
+    else
+        free(log->gathered);
+    return status;
+}
+
+bool log_vfs_init(log_vfs *layer, const char *below_name, int64_t page_size) {
+    *layer = (log_vfs){.below = sqlite3_vfs_find(below_name), .page_size = page_size};
+    if (!layer->below) return false;
+    snprintf(layer->name, sizeof layer->name, "weir-%p", (void *)layer);
+
+    /* Member by member, because other threads may be changing the link to the next VFS. */
+    const sqlite3_vfs *from = layer->below;
+    layer->vfs = (sqlite3_vfs){.iVersion = 1,
+                               .szOsFile = (int)sizeof(log_file) + from->szOsFile,
+                               .mxPathname = from->mxPathname,
+                               .zName = layer->name,
+                               .pAppData = from->pAppData,
+                               .xOpen = open_file,
+                               .xDelete = from->xDelete,
+                               .xAccess = from->xAccess,
+                               .xFullPathname = from->xFullPathname,
+                               .xRandomness = from->xRandomness,
+                               .xSleep = from->xSleep,
+                               .xCurrentTime = from->xCurrentTime,
+                               .xGetLastError = from->xGetLastError};
+    return sqlite3_vfs_register(&layer->vfs, false) == SQLITE_OK;
+}
+
+void log_vfs_finish(log_vfs *layer) {
+    if (layer->below) sqlite3_vfs_unregister(&layer->vfs);
+}

@@ -1,0 +1,28 @@
+/* A layer between SQLite and its files, for one database. It changes two things about the write-ahead log:
+ *
+ * - SQLite writes each page with two system calls. Here they gather, and go out in few large writes.
+ * - A commit fails with SQLITE_FULL unless the database file has been given room for it. So a checkpoint
+ *   never needs space, and a full disk cannot keep the log from being emptied and used again. */
+#pragma once
+
+#include <sqlite3.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    sqlite3_vfs vfs;
+    sqlite3_vfs *below;
+    char name[40];
+    int64_t page_size;
+    sqlite3_file *database;
+    int64_t database_room; /* What the file is known to have. Zero it when the file may have shrunk. */
+} log_vfs;
+
+/* Registers it under `name`. False if there is no VFS called `below`, where NULL is the default one. */
+bool log_vfs_init(log_vfs *layer, const char *below, int64_t page_size);
+
+/* Also for a zeroed one. */
+void log_vfs_finish(log_vfs *layer);
+
+/* Has the file system set aside at least `size` bytes for the file, in multiples of `step`. */
+bool vfs_file_reserve(sqlite3_file *file, int64_t size, int64_t step);
