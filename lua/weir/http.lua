@@ -116,10 +116,9 @@ end
 ---@param subject string
 ---@param extra_ca string? Trusted as well.
 function http.finish(spec, urls, subject, extra_ca)
-  local token_secure = spec.oauth2 and native.url(spec.oauth2.token_url).secure
-  local secure = token_secure
+  local secure = spec.oauth2 and native.url(spec.oauth2.token_url).secure
   for _, url in ipairs(urls) do
-    secure = secure or url.secure or url.stand_in
+    secure = secure or url.secure or url.stand_in == true
     if spec.oauth2 and url.has_user then vm.fail("%s: a URL with a user does not go with oauth2", subject) end
   end
   if spec.tls and not secure then vm.fail("%s: tls needs an https URL", subject) end

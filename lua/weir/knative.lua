@@ -18,7 +18,8 @@ end
 function knative.is_bound(urls)
   local text = variable "K_SINK"
   local bound = text and native.url(text)
-  for _, url in ipairs(bound and urls or {}) do
+  if not bound then return false end
+  for _, url in ipairs(urls) do
     if url.text == bound.text then return true end
   end
   return false

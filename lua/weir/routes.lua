@@ -16,7 +16,7 @@ local function add_route(kind, filter, target, label)
   if not sink and type(target) ~= "function" then
     options.refuse(("weir.%s: the handler"):format(kind), "a function or a sink", target)
   end
-  table.insert(declared[kind], {
+  table.insert(declared[kind] --[[@as table]], {
     filter = filter,
     sink = sink,
     handler = declaration.handler(not sink and target or nil, label),
@@ -61,11 +61,8 @@ function routes.every(name, interval, handler)
   spec.handler = options.handler(handler, subject .. ": the handler")
   spec.handler.label = ('timer "%s"'):format(name)
   declaration.add("timer", name, spec)
-  declaration.describe_route(
-    "every",
-    ("%s, %s"):format(name, type(interval) == "number" and interval .. "s" or interval),
-    "function"
-  )
+  local shown = type(interval) == "number" and interval .. "s" or interval
+  declaration.describe_route("every", ("%s, %s"):format(name, shown), "function")
 end
 
 ---@type weir.internal.Fields
@@ -79,9 +76,7 @@ local webhook_fields = {
 ---@param handler function?
 function routes.webhook(path, given, handler)
   declaration.begin "weir.webhook"
-  if handler == nil and type(given) == "function" then
-    given, handler = {}, given
-  end
+  if handler == nil and type(given) == "function" then return routes.webhook(path, {}, given) end
   path = options.request_path(path, "weir.webhook: the path")
   local subject = ('webhook "%s"'):format(path)
   declaration.claim("webhook", path, subject)

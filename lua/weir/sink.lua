@@ -39,12 +39,12 @@ local function retry(value, what)
   return spec
 end
 
+local known_method = options.one_of("POST", "PUT", "PATCH", "DELETE", "GET")
+
 ---@type weir.internal.Rule
 local function method(value, what)
-  return options.one_of("POST", "PUT", "PATCH", "DELETE", "GET")(
-    type(value) == "string" and not value:find "/" and value:upper() or value,
-    what
-  )
+  local is_word = type(value) == "string" and value:find "^%a+$"
+  return known_method(is_word and value:upper() or value, what)
 end
 
 ---@type weir.internal.Rule

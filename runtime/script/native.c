@@ -1,5 +1,5 @@
 /* The checks that declarations need from C. Those that take `what` raise, and start their message with it;
- * the others return nil and the cause. lua/meta/native.lua lists them. */
+ * the others return nil and the cause. native.lua lists them. */
 #include <stdlib.h>
 
 #include "script/arguments.h"

@@ -21,8 +21,9 @@ typedef struct {
 
 typedef struct {
     const char *path; /* Of the pipeline. It and all that it loads come through `read_file`. */
-    /* Files are read only while loading, but handlers may ask for variables too, so `env_context` outlives the
-     * script. An unset variable is NULL. Without these, it reads the disk and the process's environment. */
+    /* Files are read only while loading, but handlers may ask for variables too, so `env_context` outlives
+     * the script. An unset variable is NULL. Without these, it reads the disk and the process's environment.
+     */
     bool (*read_file)(void *context, const char *path, buffer *out, error *err);
     const char *(*get_env)(void *context, const char *name);
     void *context, *env_context;

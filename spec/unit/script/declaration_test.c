@@ -14,25 +14,28 @@ TEST(a_sink_with_only_a_url_has_the_documented_defaults) {
     plan_retry retry = sink->retry, usual = PLAN_DEFAULT_RETRY;
     assert_true(retry.attempts == usual.attempts && !retry.attempts_given && retry.jitter && !retry.linear);
     assert_true(retry.base_ms == usual.base_ms && retry.cap_ms == usual.cap_ms);
-    assert_true(retry.expire_ms == usual.expire_ms && sink->breaker && !sink->batch.count && !sink->structured);
+    assert_true(retry.expire_ms == usual.expire_ms && sink->breaker && !sink->batch.count &&
+                !sink->structured);
     assert_true(!sink->hooks.encode && !sink->hooks.decode && !sink->hooks.on_failure && !sink->tls);
-    assert_true(p.plan->limits.body == 16 << 20 && p.plan->limits.cpu_ms == 250 && p.plan->limits.hops == 255);
+    assert_true(p.plan->limits.body == 16 << 20 && p.plan->limits.cpu_ms == 250 &&
+                p.plan->limits.hops == 255);
     pipeline_close(&p);
 }
 
 TEST(every_option_of_a_sink_reaches_the_plan) {
     pipeline p = {.variables = (const char *[]){"URL", "http://b/hidden", "TOKEN", "t0", NULL}};
-    pipeline_load(&p,
-                  "local triage = weir.sink('triage', { url = 'http://t', replies = '/back' })\n"
-                  "local blobs = weir.blobs('b', { dir = 'd', url = 'http://gw/blobs' })\n"
-                  "weir.sink('s', { url = { 'http://a', weir.secret 'URL' }, affinity = 'tenant', method = 'put',\n"
-                  "  mode = 'structured', batch = { count = 5 }, concurrency = 2, timeout = 1.5, rate = 0.5,\n"
-                  "  headers = { ['X-Key'] = 'Bearer ' .. weir.secret 'TOKEN', a = 1 }, header_values = 'percent',\n"
-                  "  oauth2 = { token_url = 'http://id/t', client_id = 'i', client_secret = 'c', scope = { 'a', 'b' } },\n"
-                  "  sign = weir.sign.standard 'whsec_a2V5', retry = { attempts = 3, backoff = 'linear', base = '10m' },\n"
-                  "  breaker = false, order_by = { 'a', 'b' }, max_backlog = '1KB', when_full = 'drop',\n"
-                  "  replies = triage, claim_check = { store = blobs },\n"
-                  "  dead_letter = { to = triage, prefix = false, headers = { 'Reason', ['x-id'] = 'errorid' } } })");
+    pipeline_load(
+        &p,
+        "local triage = weir.sink('triage', { url = 'http://t', replies = '/back' })\n"
+        "local blobs = weir.blobs('b', { dir = 'd', url = 'http://gw/blobs' })\n"
+        "weir.sink('s', { url = { 'http://a', weir.secret 'URL' }, affinity = 'tenant', method = 'put',\n"
+        "  mode = 'structured', batch = { count = 5 }, concurrency = 2, timeout = 1.5, rate = 0.5,\n"
+        "  headers = { ['X-Key'] = 'Bearer ' .. weir.secret 'TOKEN', a = 1 }, header_values = 'percent',\n"
+        "  oauth2 = { token_url = 'http://id/t', client_id = 'i', client_secret = 'c', scope = { 'a', 'b' } },\n"
+        "  sign = weir.sign.standard 'whsec_a2V5', retry = { attempts = 3, backoff = 'linear', base = '10m' },\n"
+        "  breaker = false, order_by = { 'a', 'b' }, max_backlog = '1KB', when_full = 'drop',\n"
+        "  replies = triage, claim_check = { store = blobs },\n"
+        "  dead_letter = { to = triage, prefix = false, headers = { 'Reason', ['x-id'] = 'errorid' } } })");
     const plan_sink *triage = &p.plan->sinks[0], *sink = &p.plan->sinks[1];
     assert_int_equal(triage->replies, PLAN_REPLIES_ROUTED);
     assert_slice(triage->replies_path, "/back");
@@ -57,15 +60,17 @@ TEST(every_option_of_a_sink_reaches_the_plan) {
 
 TEST(settings_webhooks_and_stores_reach_the_plan) {
     pipeline p = {0};
-    pipeline_load(&p, "weir.config { batches = 'atomic', dedupe = '24h', limits = { body = '1MB' } }\n"
-                      "weir.webhook('/a', { verify = weir.verify.github { 'k1', 'k2' }, respond = print }, print)\n"
-                      "weir.webhook('/b', { verify = weir.verify.stripe 'whsec_x' }, print)\n"
-                      "weir.every('tick', '5s', print)\n"
-                      "weir.blobs('s3', { s3 = { bucket = 'bucket', access_key = 'a', secret_key = 's' } })");
+    pipeline_load(
+        &p, "weir.config { batches = 'atomic', dedupe = '24h', limits = { body = '1MB' } }\n"
+            "weir.webhook('/a', { verify = weir.verify.github { 'k1', 'k2' }, respond = print }, print)\n"
+            "weir.webhook('/b', { verify = weir.verify.stripe 'whsec_x' }, print)\n"
+            "weir.every('tick', '5s', print)\n"
+            "weir.blobs('s3', { s3 = { bucket = 'bucket', access_key = 'a', secret_key = 's' } })");
     assert_true(p.plan->atomic_batches && p.plan->dedupe_ms == 86400000 && p.plan->webhooks_only);
     assert_true(p.plan->limits.body == 1 << 20 && p.plan->limits.batch == 10000);
     const plan_verify *github = &p.plan->webhooks[0].verify, *stripe = &p.plan->webhooks[1].verify;
-    assert_true(github->kind == PLAN_VERIFY_HMAC && github->keys.count == 2 && p.plan->webhooks[0].has_respond);
+    assert_true(github->kind == PLAN_VERIFY_HMAC && github->keys.count == 2 &&
+                p.plan->webhooks[0].has_respond);
     assert_slice(github->header, "x-hub-signature-256");
     assert_true(stripe->kind == PLAN_VERIFY_STRIPE && stripe->tolerance_ms == 300000);
     assert_slice(stripe->keys.items[0], "whsec_x");
@@ -81,7 +86,8 @@ TEST(settings_webhooks_and_stores_reach_the_plan) {
 
 TEST(a_wrong_declaration_is_refused_with_its_line_and_cause) {
     static const char *const cases[][2] = {
-        {"\n" SINK("retries = 3"), "p.lua:2: sink \"s\": unknown option \"retries\" (did you mean \"retry\"?)"},
+        {"\n" SINK("retries = 3"),
+         "p.lua:2: sink \"s\": unknown option \"retries\" (did you mean \"retry\"?)"},
         {SINK("retry = { attemps = 3 }"), "retry: unknown option \"attemps\" (did you mean \"attempts\"?)"},
         {SINK("retry = { zzz = 3 }"), "(it takes attempts, backoff, base, cap, expire, jitter)"},
         {SINK("retry = { base = 2, cap = 1 }"), "retry.base is longer than its cap"},
@@ -104,7 +110,8 @@ TEST(a_wrong_declaration_is_refused_with_its_line_and_cause) {
         {SINK("host = true"), "url does not go with host = true"},
         {SINK("") "\n" SINK(""), "p.lua:2: sink \"s\" is already declared, at p.lua:1"},
         {SINK("") ":send { type = 't' }", "sink:send cannot be used while the pipeline loads"},
-        {"weir.sink('j', { url = 'http://h' })" JOIN("collect = '*'"), "a sink or join named \"j\" is already"},
+        {"weir.sink('j', { url = 'http://h' })" JOIN("collect = '*'"),
+         "a sink or join named \"j\" is already"},
         {"weir.sink('s', { host = true })", "needs a host program"},
         {"weir.sink('s', {})", "url is required"},
         {"weir.sink('s', { url = 'ftp://h' })", "sink \"s\": url: "},
@@ -137,9 +144,12 @@ TEST(a_declaration_in_a_handler_fails_that_event) {
 
 TEST(no_error_or_description_shows_a_secret) {
     static const char *const uses[] = {
-        "weir.sink('s', { url = weir.secret 'BAD' })",   SINK("headers = { a = weir.secret 'BAD' }"),
-        SINK("sign = weir.sign.standard(weir.secret 'BAD')"), SINK("mode = weir.secret 'BAD'"),
-        SINK("timeout = weir.secret 'BAD'"), "weir.config { auth = { bearer = weir.secret 'BAD' } }",
+        "weir.sink('s', { url = weir.secret 'BAD' })",
+        SINK("headers = { a = weir.secret 'BAD' }"),
+        SINK("sign = weir.sign.standard(weir.secret 'BAD')"),
+        SINK("mode = weir.secret 'BAD'"),
+        SINK("timeout = weir.secret 'BAD'"),
+        "weir.config { auth = { bearer = weir.secret 'BAD' } }",
     };
     pipeline p = {.variables = (const char *[]){"BAD", "hunter2:!\n/", "URL", "http://h/hunter2", NULL}};
     for (size_t i = 0; i < COUNT_OF(uses); i++) {
@@ -171,7 +181,8 @@ TEST(stand_ins_pass_wherever_a_variable_can_go_but_defaults_win) {
 }
 
 TEST(only_the_sink_at_k_sink_gets_the_overrides) {
-    const char *variables[] = {"K_SINK", "http://Broker:80", "K_CE_OVERRIDES", "{\"extensions\":{\"n\":1}}", NULL};
+    const char *variables[] = {"K_SINK", "http://Broker:80", "K_CE_OVERRIDES", "{\"extensions\":{\"n\":1}}",
+                               NULL};
     const char *source = SINK("") "weir.sink('k', { url = 'http://broker/' })";
     pipeline p = {.variables = variables};
     pipeline_load(&p, source);

@@ -36,11 +36,13 @@ TEST(the_content_type_says_what_a_string_of_data_means) {
     pipeline p = {0};
     assert_edits("ev.data = 'hi'", "1", "\"hi\"");
     assert_edits("ev.datacontenttype = 'text/plain' ev.data = 'hi' assert(ev:get('a', 5) == 5)", "1", "hi");
-    assert_edits("ev.data.a = 2 ev.datacontenttype = 'text/plain' assert(ev.data == '{\"a\":2}')", "{}", "{\"a\":2}");
+    assert_edits("ev.data.a = 2 ev.datacontenttype = 'text/plain' assert(ev.data == '{\"a\":2}')", "{}",
+                 "{\"a\":2}");
     assert_edits("ev.datacontenttype = 'text/plain' ev.data = {} ev.data.a = 1 "
                  "assert(ev.datacontenttype == 'application/json')",
                  "1", "{\"a\":1}");
-    assert_edits("ev.data.a = 1 assert(ev.raw == '{\"a\":1}') ev.raw = '[2]' assert(ev.data[1] == 2)", "{}", "[2]");
+    assert_edits("ev.data.a = 1 assert(ev.raw == '{\"a\":1}') ev.raw = '[2]' assert(ev.data[1] == 2)", "{}",
+                 "[2]");
     assert_edits("ev = { type = 't', data_base64 = 'aGk=' }", "1", "hi");
     pipeline_close(&p);
 }
@@ -67,8 +69,11 @@ TEST(get_and_set_do_the_same_whether_or_not_the_script_holds_the_data) {
 }
 
 TEST(reading_data_that_only_claims_to_be_json_is_the_senders_fault) {
-    static const char *const cases[][2] = {
-        {"read", "400 "}, {"get", "400 "}, {"set", "400 "}, {"pass", "reply:pass={"}, {"caught", "500 p.lua:4: own"}};
+    static const char *const cases[][2] = {{"read", "400 "},
+                                           {"get", "400 "},
+                                           {"set", "400 "},
+                                           {"pass", "reply:pass={"},
+                                           {"caught", "500 p.lua:4: own"}};
     pipeline p = {0};
     pipeline_load(&p, "weir.on('read', function(ev) return ev.data end) weir.on('pass', weir.reply)\n"
                       "weir.on('get', function(ev) ev:get 'a' end)\n"
@@ -98,17 +103,19 @@ TEST(children_are_counted_over_all_handlers_and_get_the_same_ids_again) {
     assert_string_equal(pipeline_route(&p, "t", NULL), buffer_text(&first));
     slice second = buffer_slice(&first);
     slice one = slice_cut(&second, ' ');
-    assert_true(slice_starts_with(one, SLICE("reply:")) && one.len == second.len && !slice_equal(one, second));
+    assert_true(slice_starts_with(one, SLICE("reply:")) && one.len == second.len &&
+                !slice_equal(one, second));
     buffer_free(&first);
     pipeline_close(&p);
 }
 
 TEST(a_new_event_gets_its_defaults) {
     pipeline p = {.clock = {1000}};
-    assert_passes("local new = weir.event { type = 'n', data = { ev } }\n"
-                  "assert(#new.id == 36 and new.source == '/weir' and new.time == '1970-01-01T00:00:01.000Z')\n"
-                  "assert(new.data[1].id == 'e1')",
-                  NULL);
+    assert_passes(
+        "local new = weir.event { type = 'n', data = { ev } }\n"
+        "assert(#new.id == 36 and new.source == '/weir' and new.time == '1970-01-01T00:00:01.000Z')\n"
+        "assert(new.data[1].id == 'e1')",
+        NULL);
     assert_fails("weir.event { type = 'n', data = 1, raw = 'x' }", NULL, "give data or raw, not both");
     assert_fails("ev.data.me = ev weir.reply(ev)", "\"data\":{}", "500 p.lua:1: ");
     pipeline_close(&p);

@@ -46,12 +46,13 @@ TEST(encode_makes_the_body_and_decode_gives_each_event_its_status) {
 
 TEST(on_failure_decides_and_the_default_holds_when_it_fails) {
     pipeline p = {0};
-    pipeline_load(&p, "local api = weir.service('api', { url = 'http://h' })\n" SINK(
-                          "on_failure = function(ev, fail)\n"
-                          "  if not fail.status then return weir.retry(fail.attempt) end\n"
-                          "  if fail.status == 410 then return weir.drop 'gone' end\n"
-                          "  if fail.status == 500 then weir.emit(ev) elseif fail.status == 501 then api:get '/' end\n"
-                          "  return weir.dead { errorid = fail.headers['x-id'], n = fail:json().n } end"));
+    pipeline_load(
+        &p, "local api = weir.service('api', { url = 'http://h' })\n" SINK(
+                "on_failure = function(ev, fail)\n"
+                "  if not fail.status then return weir.retry(fail.attempt) end\n"
+                "  if fail.status == 410 then return weir.drop 'gone' end\n"
+                "  if fail.status == 500 then weir.emit(ev) elseif fail.status == 501 then api:get '/' end\n"
+                "  return weir.dead { errorid = fail.headers['x-id'], n = fail:json().n } end"));
     trial t;
     slice records[2];
     make_records(&t, &p, records);
@@ -67,10 +68,13 @@ TEST(on_failure_decides_and_the_default_holds_when_it_fails) {
     static const int actions[][2] = {{410, HOOK_DROP}, {500, HOOK_DEFAULT}, {501, HOOK_DEFAULT}};
     for (size_t i = 0; i < COUNT_OF(actions); i++) {
         response.status = actions[i][0];
-        assert_int_equal(sink->hooks.on_failure(sink, records[0], &response, 1, &t.memory).action, actions[i][1]);
+        assert_int_equal(sink->hooks.on_failure(sink, records[0], &response, 1, &t.memory).action,
+                         actions[i][1]);
     }
-    assert_contains(buffer_text(&p.log), "p.lua:5: sink \"s\": on_failure failed on event e1 from /s: weir.emit cannot");
-    assert_contains(buffer_text(&p.log), "service:get cannot be used in sink \"s\": on_failure; the default holds");
+    assert_contains(buffer_text(&p.log),
+                    "p.lua:5: sink \"s\": on_failure failed on event e1 from /s: weir.emit cannot");
+    assert_contains(buffer_text(&p.log),
+                    "service:get cannot be used in sink \"s\": on_failure; the default holds");
     trial_end(&t);
     pipeline_close(&p);
 }
@@ -90,16 +94,18 @@ static const char *post(pipeline *p, const char *query, const char *body) {
 
 TEST(a_webhooks_function_hands_over_an_event_a_list_or_a_verdict) {
     pipeline p = {0};
-    pipeline_load(&p, "weir.webhook('/hook', function(req)\n"
-                      "  if req.query.form then return { type = req.headers['x-id'], data = req:form() } end\n"
-                      "  if req.query.no then return weir.reject(403, req.query.no) end\n"
-                      "  return req:json() end)");
+    pipeline_load(&p,
+                  "weir.webhook('/hook', function(req)\n"
+                  "  if req.query.form then return { type = req.headers['x-id'], data = req:form() } end\n"
+                  "  if req.query.no then return weir.reject(403, req.query.no) end\n"
+                  "  return req:json() end)");
     assert_string_equal(post(&p, "form", "a=1+2&b=x&b=y"), "reply:E7={\"a\":\"1 2\",\"b\":[\"x\",\"y\"]}");
     assert_string_equal(post(&p, "", "[{\"type\":\"a\"},{\"type\":\"b\"}]"), "reply:a reply:b");
     assert_string_equal(post(&p, "", "[]"), "");
     assert_string_equal(post(&p, "no=not%20you", ""), "403 not you");
     assert_contains(post(&p, "", "{"), "400 invalid JSON");
-    assert_contains(post(&p, "", "[{\"type\":\"a\"},{}]"), "500 p.lua:1: the webhook's result: type is missing");
+    assert_contains(post(&p, "", "[{\"type\":\"a\"},{}]"),
+                    "500 p.lua:1: the webhook's result: type is missing");
     pipeline_close(&p);
 }
 

@@ -48,7 +48,8 @@ static void open_world(pipeline *p) {
     options->stores = store_registry_create(&p->clock, &err);
     options->counts = count_registry_create(&err);
     p->blobs = (blob_context){.loop = p->loop, .client = &p->client, .memory = blob_memory_create(&err)};
-    p->outboxes = (outbox_context){.queue = options->queue, .blobs = &p->blobs, .lineage = lineage_create(&err)};
+    p->outboxes =
+        (outbox_context){.queue = options->queue, .blobs = &p->blobs, .lineage = lineage_create(&err)};
     assert_true(p->loop && options->queue && options->watchdog && options->stores && options->counts);
 }
 
@@ -90,7 +91,8 @@ http_call *pipeline_call(pipeline *p) {
 }
 
 void pipeline_answer(pipeline *p, int status, const char *body) {
-    static const header headers[] = {{SLICE_INIT("x-a"), SLICE_INIT("1")}, {SLICE_INIT("x-a"), SLICE_INIT("2")}};
+    static const header headers[] = {{SLICE_INIT("x-a"), SLICE_INIT("1")},
+                                     {SLICE_INIT("x-a"), SLICE_INIT("2")}};
     http_call *call = pipeline_call(p);
     assert_non_null(call);
     cancel_call(&p->client, call);
@@ -106,8 +108,8 @@ static void note_finished(script_job *job) {
 void trial_prepare(trial *t, pipeline *p, const char *type, const char *members) {
     *t = (trial){.pipeline = p};
     buffer text = {0};
-    buffer_printf(&text, "{\"specversion\":\"1.0\",\"id\":\"e1\",\"source\":\"/s\",\"type\":\"%s\"%s%s}", type,
-                  members ? "," : "", members ? members : "");
+    buffer_printf(&text, "{\"specversion\":\"1.0\",\"id\":\"e1\",\"source\":\"/s\",\"type\":\"%s\"%s%s}",
+                  type, members ? "," : "", members ? members : "");
     slice json = arena_copy(&t->memory, buffer_slice(&text));
     buffer_free(&text);
     error err;

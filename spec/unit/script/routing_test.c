@@ -1,7 +1,8 @@
 #include "pipeline_rig.h"
 
 #define OUT "local out = weir.sink('out', { url = 'http://h/base' }) "
-#define assert_routes(type, members, expected) assert_string_equal(pipeline_route(&p, type, members), expected)
+#define assert_routes(type, members, expected) \
+    assert_string_equal(pipeline_route(&p, type, members), expected)
 
 TEST(before_edits_for_all_and_each_on_has_its_own_copy) {
     pipeline p = {0};
@@ -32,10 +33,11 @@ TEST(tables_filters_and_sql_choose_routes) {
 
 TEST(verdicts_decide_what_commits_and_what_runs_next) {
     pipeline p = {0};
-    pipeline_load(&p, OUT "weir.before('early', function(ev) out:send(ev) return weir.drop 'dull' end)\n"
-                          "weir.on('*', out) weir.on('drop', function() return weir.drop() end)\n"
-                          "weir.on('bad', function() return weir.reject(422, 'no') end)\n"
-                          "weir.on('later', function() return weir.retry('3s', 'busy') end) weir.on('*', out)");
+    pipeline_load(&p,
+                  OUT "weir.before('early', function(ev) out:send(ev) return weir.drop 'dull' end)\n"
+                      "weir.on('*', out) weir.on('drop', function() return weir.drop() end)\n"
+                      "weir.on('bad', function() return weir.reject(422, 'no') end)\n"
+                      "weir.on('later', function() return weir.retry('3s', 'busy') end) weir.on('*', out)");
     assert_routes("early", NULL, "out:early");
     assert_routes("drop", NULL, "out:drop out:drop");
     assert_routes("bad", NULL, "422 no");
@@ -92,11 +94,12 @@ TEST(a_crash_is_logged_in_full_and_tells_the_sender_nothing) {
 
 TEST(outputs_take_delays_paths_and_queries) {
     pipeline p = {0};
-    pipeline_load(&p, OUT "weir.on('a', function(ev)\n"
-                          "  out:send(ev, { after = '2s', path = '/x', query = { b = { 1, 2 }, a = 'p&q' } })\n"
-                          "  weir.emit({ type = 'e', data = { 1 } }, { path = '/other' }) end)\n"
-                          "weir.on('up', function(ev) out:send(ev, { path = '/../x' }) end)\n"
-                          "weir.on('dot', function(ev) out.send(ev) end)");
+    pipeline_load(&p,
+                  OUT "weir.on('a', function(ev)\n"
+                      "  out:send(ev, { after = '2s', path = '/x', query = { b = { 1, 2 }, a = 'p&q' } })\n"
+                      "  weir.emit({ type = 'e', data = { 1 } }, { path = '/other' }) end)\n"
+                      "weir.on('up', function(ev) out:send(ev, { path = '/../x' }) end)\n"
+                      "weir.on('dot', function(ev) out.send(ev) end)");
     trial t;
     trial_route(&t, &p, "a", NULL);
     assert_string_equal(trial_outcome(&t), "out/x?a=p%26q&b=1&b=2:a @pipeline:e=[1]");
@@ -120,10 +123,12 @@ TEST(the_outputs_budget_holds_inside_pcall_and_for_sinks_as_handlers) {
 
 TEST(what_c_holds_for_a_script_counts_towards_its_memory_until_the_job_ends) {
     pipeline p = {0};
-    pipeline_load(&p, "weir.config { limits = { memory = '4MB', cpu = '20s' } } local big = ('x'):rep(100000)\n"
-                      "weir.on('clones', function(ev) while true do ev:clone().raw = big end end)\n"
-                      "weir.on('replies', function(ev) ev.raw = big for _ = 1, ev.n do weir.reply(ev) end end)");
-    assert_contains(pipeline_route(&p, "clones", NULL), "500 p.lua:2: handler \"clones\" used up the 4MB memory");
+    pipeline_load(&p,
+                  "weir.config { limits = { memory = '4MB', cpu = '20s' } } local big = ('x'):rep(100000)\n"
+                  "weir.on('clones', function(ev) while true do ev:clone().raw = big end end)\n"
+                  "weir.on('replies', function(ev) ev.raw = big for _ = 1, ev.n do weir.reply(ev) end end)");
+    assert_contains(pipeline_route(&p, "clones", NULL),
+                    "500 p.lua:2: handler \"clones\" used up the 4MB memory");
     assert_contains(pipeline_route(&p, "replies", "\"n\":50"), "used up the 4MB memory budget");
     trial first, second;
     trial_route(&first, &p, "replies", "\"n\":35");
@@ -141,10 +146,11 @@ TEST(what_c_holds_for_a_script_counts_towards_its_memory_until_the_job_ends) {
 
 TEST(a_join_stages_a_part_beside_the_handlers_and_calls_back_with_its_group) {
     pipeline p = {0};
-    pipeline_load(&p, "weir.join('j', { by = { 'a', 'b' }, within = 1, parts = { door = 'd', motion = 'm' },\n"
-                      "  complete = function(got, key) weir.emit { type = got.door.type .. got.door.request_path,"
-                      "    data = key } end })\n"
-                      "weir.on('d', weir.reply)");
+    pipeline_load(&p,
+                  "weir.join('j', { by = { 'a', 'b' }, within = 1, parts = { door = 'd', motion = 'm' },\n"
+                  "  complete = function(got, key) weir.emit { type = got.door.type .. got.door.request_path,"
+                  "    data = key } end })\n"
+                  "weir.on('d', weir.reply)");
     assert_routes("m", "\"a\":1", "422 join \"j\" needs the attribute b");
     trial part, callback;
     trial_route(&part, &p, "d", "\"a\":1,\"b\":\"x,y\"");
@@ -166,8 +172,9 @@ TEST(a_join_stages_a_part_beside_the_handlers_and_calls_back_with_its_group) {
 
 TEST(functions_may_give_a_join_its_key_and_count) {
     pipeline p = {0};
-    pipeline_load(&p, "weir.join('j', { by = function(ev) return ev:get 'k' end, within = 1, collect = '*',\n"
-                      "  count = function(ev) return ev.total end, complete = print }) weir.on('*', weir.reply)");
+    pipeline_load(&p,
+                  "weir.join('j', { by = function(ev) return ev:get 'k' end, within = 1, collect = '*',\n"
+                  "  count = function(ev) return ev.total end, complete = print }) weir.on('*', weir.reply)");
     trial t;
     trial_route(&t, &p, "t", "\"total\":\"3\",\"data\":{\"k\":1767225600123456}");
     assert_contains(trial_outcome(&t), " reply:t");
@@ -176,13 +183,15 @@ TEST(functions_may_give_a_join_its_key_and_count) {
     trial_end(&t);
     assert_routes("t", "\"data\":{}", "422 join \"j\" finds no key in this event");
     assert_routes("t", "\"data\":{\"k\":[1,null]}", "422 join \"j\" finds no key in this event");
-    assert_contains(pipeline_route(&p, "t", "\"total\":0,\"data\":{\"k\":1}"), "422 join \"j\" needs a count");
+    assert_contains(pipeline_route(&p, "t", "\"total\":0,\"data\":{\"k\":1}"),
+                    "422 join \"j\" needs a count");
     pipeline_close(&p);
 }
 
 TEST(a_timer_is_a_transaction_of_its_own) {
     pipeline p = {0};
-    pipeline_load(&p, OUT "weir.every('a', 1, error) weir.every('b', 1, function() out:send { type = 'tick' } end)");
+    pipeline_load(&p, OUT
+                  "weir.every('a', 1, error) weir.every('b', 1, function() out:send { type = 'tick' } end)");
     trial t;
     trial_prepare(&t, &p, "unused", NULL);
     t.job.kind = SCRIPT_TIMER;

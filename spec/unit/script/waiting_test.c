@@ -1,20 +1,21 @@
 #include "pipeline_rig.h"
 
-#define LOOK_UP(options)                                                   \
+#define LOOK_UP(options)                                                      \
     "local api = weir.service('api', { url = 'http://h/v1', " options " })\n" \
-    "weir.on('*', function(ev) local res, err = api:get '/x'\n"            \
+    "weir.on('*', function(ev) local res, err = api:get '/x'\n"               \
     "  weir.reply { type = ev.type, data = res and res.body or err } end)\n"
 
 #define BLOBS "local blobs = weir.blobs('b', { dir = 'd', url = 'http://gw/blobs' })\n"
 
 TEST(a_call_sends_what_it_was_given_and_returns_the_response) {
     pipeline p = {0};
-    pipeline_load(&p, "local api = weir.service('api', { url = 'http://h/v1', headers = { a = 1, b = 2 } })\n"
-                      "weir.on('*', function()\n"
-                      "  local res = api:post('/x', { query = { q = 'a b' }, headers = { B = 3 }, json = { 1 } })\n"
-                      "  local other = api:request('put', '/y', { form = { k = 'v&' } })\n"
-                      "  weir.reply { type = 'r', data = { res.status, res.ok, res.headers['x-a'], res:json().n,\n"
-                      "    other.ok, other:json() == nil } } end)");
+    pipeline_load(
+        &p, "local api = weir.service('api', { url = 'http://h/v1', headers = { a = 1, b = 2 } })\n"
+            "weir.on('*', function()\n"
+            "  local res = api:post('/x', { query = { q = 'a b' }, headers = { B = 3 }, json = { 1 } })\n"
+            "  local other = api:request('put', '/y', { form = { k = 'v&' } })\n"
+            "  weir.reply { type = 'r', data = { res.status, res.ok, res.headers['x-a'], res:json().n,\n"
+            "    other.ok, other:json() == nil } } end)");
     trial t;
     trial_route(&t, &p, "t", NULL);
     const http_call *call = pipeline_call(&p);
@@ -90,7 +91,8 @@ TEST(the_wall_budget_ends_a_job_where_it_waits) {
 
 TEST(a_401_renews_the_token_once) {
     pipeline p = {0};
-    pipeline_load(&p, LOOK_UP("oauth2 = { token_url = 'http://id/t', client_id = 'i', client_secret = 's' }"));
+    pipeline_load(&p,
+                  LOOK_UP("oauth2 = { token_url = 'http://id/t', client_id = 'i', client_secret = 's' }"));
     trial t;
     trial_route(&t, &p, "a", NULL);
     loop_advance(p.loop, 0);
@@ -110,12 +112,13 @@ TEST(a_401_renews_the_token_once) {
 
 TEST(offloaded_data_comes_back_with_its_edits) {
     pipeline p = {0};
-    pipeline_load(&p, BLOBS "weir.on('trip', function(ev) ev.data.n = 2\n"
-                            "  assert(blobs:offload(ev)) assert(ev.data == nil and ev.dataref and ev.datasha256)\n"
-                            "  assert(blobs:load(ev)) assert(ev.data.n == 2) weir.reply(ev)\n"
-                            "  ev.data.n = 3 assert(not pcall(weir.reply, ev)) end)\n"
-                            "weir.on('foreign', function(ev) local ok, _, retryable = blobs:load(ev)\n"
-                            "  assert(ok == nil and retryable == false) end)");
+    pipeline_load(&p, BLOBS
+                  "weir.on('trip', function(ev) ev.data.n = 2\n"
+                  "  assert(blobs:offload(ev)) assert(ev.data == nil and ev.dataref and ev.datasha256)\n"
+                  "  assert(blobs:load(ev)) assert(ev.data.n == 2) weir.reply(ev)\n"
+                  "  ev.data.n = 3 assert(not pcall(weir.reply, ev)) end)\n"
+                  "weir.on('foreign', function(ev) local ok, _, retryable = blobs:load(ev)\n"
+                  "  assert(ok == nil and retryable == false) end)");
     assert_string_equal(pipeline_route(&p, "trip", "\"data\":{\"n\":1}"), "reply:trip={\"n\":2}");
     assert_string_equal(pipeline_route(&p, "foreign", "\"dataref\":\"http://other/blobs/x\""), "");
     trial t;
@@ -128,7 +131,9 @@ TEST(offloaded_data_comes_back_with_its_edits) {
 
 TEST(a_job_is_not_finished_until_its_claim_checks_are_stored) {
     pipeline p = {0};
-    pipeline_load(&p, BLOBS "weir.on('*', weir.sink('s', { url = 'http://h', claim_check = { store = blobs, over = 1 } }))");
+    pipeline_load(
+        &p, BLOBS
+        "weir.on('*', weir.sink('s', { url = 'http://h', claim_check = { store = blobs, over = 1 } }))");
     trial cancelled, t;
     trial_route(&cancelled, &p, "a", "\"data\":[1]");
     trial_route(&t, &p, "b", "\"data\":[1]");

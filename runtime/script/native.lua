@@ -1,5 +1,5 @@
 ---@meta weir.native
--- What runtime/script/ offers to lua/weir/. Pipelines do not use it.
+-- Annotations for what this folder offers to lua/weir/. Pipelines do not use it.
 
 ---Functions that take `what` raise, and start their message with it. The others return nil and the cause.
 ---@class weir.internal.Native
