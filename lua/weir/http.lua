@@ -42,7 +42,7 @@ http.headers = native.header_lines
 ---@type weir.internal.Rule
 function http.header_name(value, what)
   if not native.is_header_name(options.string(value, what)) then
-    options.refuse(what, "a header name", value)
+    options.refuse(what, "a header name", value, true)
   end
   return value:lower()
 end

@@ -17,9 +17,10 @@ local options = {}
 ---@alias weir.internal.Fields table<string, weir.internal.Rule | weir.internal.Field>
 
 ---@param value any
+---@param quote boolean?
 ---@return string
-local function shown(value)
-  if type(value) == "string" then return #value <= 40 and ('"%s"'):format(value) or "that string" end
+local function shown(value, quote)
+  if quote and type(value) == "string" and #value <= 40 then return ('"%s"'):format(value) end
   if type(value) == "number" or type(value) == "boolean" then return tostring(value) end
   return value == nil and "nil" or "a " .. declaration.type(value)
 end
@@ -27,8 +28,9 @@ end
 ---@param what string
 ---@param wanted string
 ---@param value any
-function options.refuse(what, wanted, value)
-  vm.fail("%s must be %s, not %s", what, wanted, shown(value))
+---@param quote boolean? Shows a string. One in the wrong place is not shown, since it may be a password.
+function options.refuse(what, wanted, value, quote)
+  vm.fail("%s must be %s, not %s", what, wanted, shown(value, quote))
 end
 
 ---@generic K
@@ -130,7 +132,7 @@ function options.one_of(...)
       if value == choice then return value end
     end
     local others = table.concat(choices, '", "', 1, #choices - 1)
-    options.refuse(what, ('"%s" or "%s"'):format(others, choices[#choices]), value)
+    options.refuse(what, ('"%s" or "%s"'):format(others, choices[#choices]), value, true)
   end
 end
 
@@ -154,7 +156,7 @@ end
 local function at_least(least, parse, stand_in)
   return function(value, what)
     local amount = parse(environment.is_stand_in(value) and stand_in or value, what)
-    if amount < parse(least, what) then options.refuse(what, "at least " .. least, value) end
+    if amount < parse(least, what) then options.refuse(what, "at least " .. least, value, true) end
     return amount
   end
 end

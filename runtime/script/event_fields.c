@@ -1,6 +1,7 @@
 /* Attributes as Lua values, and events from tables of fields. */
 #include "base/encoding.h"
 #include "base/timestamp.h"
+#include "blob/claim.h"
 #include "event/data.h"
 #include "script/arguments.h"
 #include "script/event_object.h"
@@ -67,6 +68,17 @@ static const data_field *data_field_named(slice name) {
     return NULL;
 }
 
+/* Fields copied from ev:attrs() would otherwise carry a reference to the old data along with the new. */
+static void check_reference(lua_State *L, event *ev, const char *what) {
+    error err;
+    slice bytes;
+    event_trust_dataref(ev);
+    if (!event_find(ev, SLICE("datasha256"))) return;
+    if (event_data(ev, &bytes, &err) && claim_loaded(ev, bytes, &err)) return;
+    if (err.kind == ERROR_NO_MEMORY) vm_raise_no_memory(L);
+    vm_raise(L, "%s: the data is not what dataref names; leave out dataref and datasha256", what);
+}
+
 void event_fields_read(lua_State *L, event *ev, int index, const char *what) {
     if (!lua_istable(L, index)) {
         vm_raise(L, "%s needs a table of fields, not %s", what, value_type_name(L, index));
@@ -91,7 +103,7 @@ void event_fields_read(lua_State *L, event *ev, int index, const char *what) {
     arguments_push_field(L, index, data->name);
     data->set(L, ev, value);
     lua_pop(L, 1);
-    event_trust_dataref(ev);
+    if (event_find(ev, SLICE("dataref"))) check_reference(L, ev, what);
 }
 
 static bool add_defaults(script *s, event *ev, error *err) {

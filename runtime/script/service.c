@@ -18,7 +18,7 @@ typedef struct {
     size_t own_lines; /* The token's line follows them. */
     bool needs_token, renewed;
 
-    int64_t timeout_ms;
+    int64_t timeout_ms, deadline_ms;
     timer timeout;
     list_link in_line;
     bool has_slot;
@@ -45,8 +45,11 @@ static void stop(service_call *call) {
     oauth2_cancel(&call->token);
     http_call_cancel(s->client, &call->http);
     to->busy--;
-    list_link *next = list_shift(&to->waiting);
-    if (next) take_slot(CONTAINER_OF(next, service_call, in_line));
+    /* Calls that began together time out together, and must not each start a request on the way. */
+    for (list_link *link; to->busy < to->concurrency && (link = list_shift(&to->waiting));) {
+        service_call *next = CONTAINER_OF(link, service_call, in_line);
+        if (next->deadline_ms > loop_now_ms(s->loop)) take_slot(next);
+    }
 }
 
 static void end_call(run_wait *wait) {
@@ -241,6 +244,7 @@ static void start(lua_State *L, service_call *call) {
         .done = answered,
         .context = call,
     };
+    call->deadline_ms = loop_now_ms(s->loop) + call->timeout_ms;
     timer_start(s->loop, &call->timeout, call->timeout_ms);
     if (to->busy < to->concurrency) {
         take_slot(call);

@@ -148,6 +148,7 @@ TEST(no_error_or_description_shows_a_secret) {
         SINK("headers = { a = weir.secret 'BAD' }"),
         SINK("sign = weir.sign.standard(weir.secret 'BAD')"),
         SINK("mode = weir.secret 'BAD'"),
+        "weir.config { auth = weir.env 'BAD' }",
         SINK("timeout = weir.secret 'BAD'"),
         "weir.config { auth = { bearer = weir.secret 'BAD' } }",
     };

@@ -40,7 +40,7 @@ static void open_world(pipeline *p) {
     options->path = "p.lua";
     options->read_file = read_file;
     options->get_env = get_env;
-    options->context = p;
+    options->context = options->env_context = p;
     options->clock = &p->clock;
     options->log = logger_create(&(log_options){LOG_LEVEL_INFO, .output = note_log, .context = p}, &err);
     options->queue = queue_open(&(queue_options){.kind = "memory", .clock = &p->clock}, &err);
