@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/buffer.h"
-#include "cli/suggest.h"
+#include "base/suggest.h"
 
 typedef struct {
     cli_args *args;

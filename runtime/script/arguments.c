@@ -3,11 +3,12 @@
 #include <stdlib.h>
 
 #include "base/encoding.h"
+#include "base/suggest.h"
 #include "base/units.h"
 #include "base/utf8.h"
 #include "http/fields.h"
 
-enum { LONGEST_SUGGESTED = 32, LONGEST_SHOWN = 64 };
+enum { LONGEST_SHOWN = 64 };
 
 /* A century, and a petabyte: far from overflowing when times and sizes are added up. */
 #define LONGEST_SECONDS 3155760000.0
@@ -32,47 +33,11 @@ plan_texts arguments_keys(lua_State *L, int index, const char *what) {
 
 /* ---- Options ---- */
 
-/* Both are at most LONGEST_SUGGESTED long. Swapping two neighbours is one edit. */
-static int edit_distance(slice a, slice b) {
-    int cost[LONGEST_SUGGESTED + 1][LONGEST_SUGGESTED + 1];
-    for (size_t i = 0; i <= a.len; i++) {
-        for (size_t j = 0; j <= b.len; j++) {
-            if (i == 0 || j == 0) {
-                cost[i][j] = (int)(i + j);
-                continue;
-            }
-            int best = cost[i - 1][j - 1] + (ascii_lower(a.ptr[i - 1]) != b.ptr[j - 1]);
-            best = MIN(best, MIN(cost[i - 1][j], cost[i][j - 1]) + 1);
-            bool swapped = i > 1 && j > 1 && a.ptr[i - 1] == b.ptr[j - 2] && a.ptr[i - 2] == b.ptr[j - 1];
-            cost[i][j] = swapped ? MIN(best, cost[i - 2][j - 2] + 1) : best;
-        }
-    }
-    return cost[a.len][b.len];
-}
-
-/* A shared start counts for much: "retries" is nearer to "replies", but means "retry". */
-const char *arguments_suggest(slice name, const char *const *known) {
-    const char *best = NULL;
-    int best_score = 0;
-    name = slice_take(name, LONGEST_SUGGESTED);
-    for (; *known; known++) {
-        slice candidate = slice_take(slice_of(*known), LONGEST_SUGGESTED);
-        size_t shared = 0;
-        while (shared < MIN(name.len, candidate.len) &&
-               ascii_lower(name.ptr[shared]) == candidate.ptr[shared])
-            shared++;
-        int distance = edit_distance(name, candidate);
-        if (shared < 4 && distance > MAX((int)name.len / 3, 1)) continue;
-        int score = distance - (int)shared;
-        if (best && score >= best_score) continue;
-        best = *known;
-        best_score = score;
-    }
-    return best;
-}
-
 _Noreturn static void refuse_option(lua_State *L, const char *what, slice name, const char *const *known) {
-    const char *meant = arguments_suggest(name, known);
+    suggestion nearest = {.word = name};
+    for (const char *const *option = known; *option; option++)
+        suggestion_consider(&nearest, *option);
+    const char *meant = nearest.best;
     name = utf8_cut(name, LONGEST_SHOWN);
     if (meant)
         vm_raise(L, "%s: unknown option \"%.*s\" (did you mean \"%s\"?)", what, SLICE_ARG(name), meant);

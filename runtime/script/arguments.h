@@ -18,9 +18,6 @@ bool arguments_check_options(lua_State *L, int index, const char *what, const ch
 /* Pushes the option and returns its index; or pushes nothing and returns 0. */
 int arguments_option(lua_State *L, int index, const char *name);
 
-/* The name among `known` that `name` is most likely a slip for, or NULL. */
-const char *arguments_suggest(slice name, const char *const *known);
-
 int64_t arguments_duration(lua_State *L, int index, const char *what);
 uint64_t arguments_size(lua_State *L, int index, const char *what);
 

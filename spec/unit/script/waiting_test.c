@@ -54,7 +54,8 @@ TEST(jobs_wait_side_by_side_and_the_timeout_includes_the_wait_for_a_slot) {
     assert_string_equal(trial_outcome(&t[0]), "reply:a=\"first\"");
     assert_int_equal(p.calls.count, 2);
     loop_advance(p.loop, 400);
-    assert_contains(trial_outcome(&t[3]), "reply:d=\"service \\\"api\\\": timed out after 1s while waiting for a free slot");
+    assert_contains(trial_outcome(&t[3]),
+                    "reply:d=\"service \\\"api\\\": timed out after 1s while waiting for a free slot");
     for (size_t i = 0; i < COUNT_OF(t); i++)
         trial_end(&t[i]);
     pipeline_close(&p);
@@ -117,7 +118,7 @@ TEST(offloaded_data_comes_back_with_its_edits) {
                   "  assert(blobs:offload(ev)) assert(ev.data == nil and ev.dataref and ev.datasha256)\n"
                   "  assert(blobs:load(ev)) assert(ev.data.n == 2) weir.reply(ev)\n"
                   "  local fields = ev:attrs() fields.data = ev.data weir.event(fields)\n"
-"  ev.data.n = 3 assert(not pcall(weir.reply, ev) and not pcall(weir.reply, fields)) end)\n"
+                  "  ev.data.n = 3 assert(not pcall(weir.reply, ev) and not pcall(weir.reply, fields)) end)\n"
                   "weir.on('foreign', function(ev) local ok, _, retryable = blobs:load(ev)\n"
                   "  assert(ok == nil and retryable == false) end)");
     assert_string_equal(pipeline_route(&p, "trip", "\"data\":{\"n\":1}"), "reply:trip={\"n\":2}");

@@ -1,4 +1,4 @@
-#include "cli/suggest.h"
+#include "base/suggest.h"
 
 #include "base/macros.h"
 
@@ -22,13 +22,18 @@ static size_t edit_distance(slice a, slice b) {
     return cost[a.len][b.len];
 }
 
+/* A shared start counts for much: "retries" is nearer to "replies", but means "retry". */
 void suggestion_consider(suggestion *s, const char *name) {
     slice known = slice_of(name);
     if (s->word.len > LONGEST_WORD || known.len > LONGEST_WORD) return;
+    size_t shared = 0;
+    while (shared < s->word.len && slice_starts_with_nocase(known, slice_take(s->word, shared + 1)))
+        shared++;
     size_t distance = edit_distance(s->word, known);
-    bool abbreviates = s->word.len >= 3 && slice_starts_with_nocase(known, s->word);
-    if (distance > MAX(known.len / 3, 1) && !abbreviates) return;
-    if (s->best && s->distance <= distance) return;
+    bool starts_alike = shared >= 4 || (shared == 3 && s->word.len == 3);
+    if (distance > MAX(known.len / 3, 1) && !starts_alike) return;
+    size_t score = distance + LONGEST_WORD - shared;
+    if (s->best && s->score <= score) return;
     s->best = name;
-    s->distance = distance;
+    s->score = score;
 }

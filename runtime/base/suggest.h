@@ -7,7 +7,7 @@
 typedef struct {
     slice word;
     const char *best;
-    size_t distance;
+    size_t score; /* Lower is nearer. */
 } suggestion;
 
 void suggestion_consider(suggestion *s, const char *name);
