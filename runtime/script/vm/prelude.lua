@@ -103,6 +103,7 @@ end
 local collectgarbage = collectgarbage
 
 -- The watchdog has to know when a whole collection runs; guard.c says why.
+---@return any
 function G.collectgarbage(option, amount)
   local is_whole = option == nil or option == "collect" or (option == "step" and (amount or 0) > 0)
   if not is_whole then return collectgarbage(option, amount) end
