@@ -45,6 +45,9 @@
 ---@field prefix? string|false Response headers that start with it become extensions. Default "kne-".
 ---@field headers? "*"|table<integer|string, string> Others that do: `{ "reason", ["x-error-id"] = "errorid" }`.
 
+---A table is sent as JSON.
+---@alias weir.Body string|table
+
 ---@alias weir.DecodedStatus integer|{ [1]: integer, [2]: string? }|{ status: integer, error: string? }
 
 ---@class (exact) weir.SinkOptions
@@ -71,7 +74,7 @@
 ---@field claim_check? weir.ClaimCheckOptions|false
 ---@field dead_letter? weir.DeadLetterOptions
 ---@field on_failure? fun(ev: weir.Event, fail: weir.Failure): weir.Verdict? Runs for each failed attempt.
----@field encode? fun(events: weir.Event[]): (string|table), weir.Headers? Makes the body. A table is sent as JSON.
+---@field encode? fun(events: weir.Event[]): weir.Body, weir.Headers? Makes the request's body.
 ---@field decode? fun(res: weir.Response, events: weir.Event[]): weir.DecodedStatus[] Reads a 2xx, by position.
 
 -- Look-ups and state -----------------------------------------------------------------------------------
@@ -152,7 +155,7 @@
 
 ---@class (exact) weir.WebhookOptions
 ---@field verify? weir.Verifier|false Sees the raw bytes first. A failure is 401.
----@field respond? fun(statuses: weir.Status[], req: weir.Request): integer, (string|table)?, weir.Headers? Words the answer; the events then commit one by one.
+---@field respond? fun(statuses: weir.Status[], req: weir.Request): integer, weir.Body?, weir.Headers? Words the answer; the events then commit one by one.
 
 -- Settings ---------------------------------------------------------------------------------------------
 

@@ -29,8 +29,7 @@ static void end_call(run_wait *wait) {
 
 static int push_failure(lua_State *L, const error *err) {
     if (err->kind == ERROR_NO_MEMORY) vm_raise_no_memory(L);
-    lua_pushnil(L);
-    lua_pushstring(L, err->message);
+    script_push_cause(L, err);
     lua_pushboolean(L, err->kind == ERROR_UNAVAILABLE);
     return 3;
 }

@@ -127,8 +127,7 @@ static int failure_arguments(lua_State *L, run *r, void *context) {
     const hook_call *call = context;
     r->event = &event_object_push_record(L, r, call->records[0])->event;
     message_push_response(L, call->response->status, call->response->headers, call->response->body);
-    vm_push_slice(L, call->response->error);
-    lua_setfield(L, -2, "error");
+    script_set_text(L, "error", call->response->error);
     lua_pushnumber(L, call->attempt);
     lua_setfield(L, -2, "attempt");
     return 2;

@@ -7,11 +7,7 @@ static void release_filter(void *node) {
 }
 
 static int push_node(lua_State *L, filter *node, const error *err) {
-    if (!node) {
-        lua_pushnil(L);
-        lua_pushstring(L, err->message);
-        return 2;
-    }
+    if (!node) return script_push_cause(L, err);
     script_possess(L, node, release_filter);
     lua_pushlightuserdata(L, node);
     return 1;

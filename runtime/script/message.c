@@ -3,11 +3,6 @@
 #include "event/media.h"
 #include "script/arguments.h"
 
-static void set_text(lua_State *L, const char *name, slice text) {
-    vm_push_slice(L, text);
-    lua_setfield(L, -2, name);
-}
-
 /* The values of a repeated header are joined, as HTTP allows. */
 static void set_headers(lua_State *L, header_list headers) {
     lua_createtable(L, 0, (int)headers.count);
@@ -82,9 +77,7 @@ static int request_form(lua_State *L) {
 static int response_json(lua_State *L) {
     error err;
     if (value_parse_json(L, check_body(L, "res:json()"), &err)) return 1;
-    lua_pushnil(L);
-    lua_pushstring(L, err.message);
-    return 2;
+    return script_push_cause(L, &err);
 }
 
 static int make_metatable(lua_State *L, const luaL_Reg *methods) {
@@ -105,15 +98,15 @@ void message_open(lua_State *L) {
 static void push_message(lua_State *L, int metatable, header_list headers, slice body) {
     lua_createtable(L, 0, 6);
     set_headers(L, headers);
-    set_text(L, "body", body);
+    script_set_text(L, "body", body);
     lua_rawgeti(L, LUA_REGISTRYINDEX, metatable);
     lua_setmetatable(L, -2);
 }
 
 void message_push_request(lua_State *L, const script_request *request) {
     push_message(L, script_of(L)->request_metatable, request->headers, request->body);
-    set_text(L, "method", request->method);
-    set_text(L, "path", request->path);
+    script_set_text(L, "method", request->method);
+    script_set_text(L, "path", request->path);
     push_form(L, request->query);
     lua_setfield(L, -2, "query");
 }

@@ -6,12 +6,6 @@
 #include "script/modules.h"
 #include "script/vm/helpers.h"
 
-static int push_cause(lua_State *L, const error *err) {
-    lua_pushnil(L);
-    lua_pushstring(L, err->message);
-    return 2;
-}
-
 static slice optional_text(lua_State *L, int index) {
     return lua_isnoneornil(L, index) ? (slice){0} : vm_check_slice(L, index);
 }
@@ -60,7 +54,7 @@ static int is_header_name(lua_State *L) {
 static int attribute_name(lua_State *L) {
     error err;
     slice name = vm_check_slice(L, 1);
-    if (!event_check_name(name, &err)) return push_cause(L, &err);
+    if (!event_check_name(name, &err)) return script_push_cause(L, &err);
     lua_pushboolean(L, event_is_core_name(name));
     return 1;
 }
@@ -69,16 +63,11 @@ static void release_url(void *url) {
     url_free(url);
 }
 
-static void set_text(lua_State *L, const char *name, slice text) {
-    vm_push_slice(L, text);
-    lua_setfield(L, -2, name);
-}
-
 static int parse_url(lua_State *L) {
     error err;
     http_url *url = script_allocate(L, 1, sizeof *url);
     script_possess(L, url, release_url);
-    if (!url_parse(vm_check_slice(L, 1), url, &err)) return push_cause(L, &err);
+    if (!url_parse(vm_check_slice(L, 1), url, &err)) return script_push_cause(L, &err);
     lua_newtable(L);
     lua_pushlightuserdata(L, url);
     lua_setfield(L, -2, "parsed");
@@ -86,10 +75,10 @@ static int parse_url(lua_State *L) {
     lua_setfield(L, -2, "secure");
     lua_pushboolean(L, url->authorization.len > 0);
     lua_setfield(L, -2, "has_user");
-    set_text(L, "origin", url->origin);
-    set_text(L, "path", url->path);
-    set_text(L, "plain", url->plain);
-    set_text(L, "text", url->text);
+    script_set_text(L, "origin", url->origin);
+    script_set_text(L, "path", url->path);
+    script_set_text(L, "plain", url->plain);
+    script_set_text(L, "text", url->text);
     return 1;
 }
 
@@ -97,7 +86,7 @@ static int s3_base(lua_State *L) {
     error err;
     buffer *url = vm_scratch(L);
     if (!blob_s3_base(vm_check_slice(L, 1), vm_check_slice(L, 2), lua_toboolean(L, 3), url, &err)) {
-        return push_cause(L, &err);
+        return script_push_cause(L, &err);
     }
     vm_push_buffer(L, url);
     return 1;
@@ -114,7 +103,7 @@ static int make_tls(lua_State *L) {
                                   .cert = optional_text(L, 3),
                                   .key = optional_text(L, 4)};
     tls_context *context = tls_client_create(&options, &err);
-    if (!context) return push_cause(L, &err);
+    if (!context) return script_push_cause(L, &err);
     script_possess(L, context, release_tls);
     lua_pushlightuserdata(L, context);
     return 1;
@@ -187,7 +176,7 @@ void native_open(lua_State *L) {
     set_flag(L, "quiet", options->quiet);
     set_flag(L, "stub_env", options->stub_env);
     lua_newtable(L);
-    set_text(L, "name", slice_of(traits.name));
+    script_set_text(L, "name", slice_of(traits.name));
     set_flag(L, "durable", traits.durable);
     set_flag(L, "atomic", traits.atomic);
     set_flag(L, "shared", traits.shared);

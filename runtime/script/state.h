@@ -134,6 +134,19 @@ void *script_allocate(lua_State *L, size_t count, size_t item_size);
 /* Has the script release `thing` at its end. If this raises, it has been released. */
 void script_possess(lua_State *L, void *thing, void (*release)(void *));
 
+/* Sets a field of the table on top of the stack. */
+static inline void script_set_text(lua_State *L, const char *name, slice text) {
+    vm_push_slice(L, text);
+    lua_setfield(L, -2, name);
+}
+
+/* Returns nil and the error's message from a C function. */
+static inline int script_push_cause(lua_State *L, const error *err) {
+    lua_pushnil(L);
+    lua_pushstring(L, err->message);
+    return 2;
+}
+
 /* Every userdata of this folder starts with its tag, which is quicker to check than a metatable. */
 static inline void *object_push(lua_State *L, script *s, object_kind kind, size_t size) {
     const char **tag = lua_newuserdata(L, size);

@@ -26,7 +26,10 @@ static verdict_object *push_verdict(lua_State *L, verdict_kind kind, int why) {
     lua_rawgeti(L, LUA_REGISTRYINDEX, r->script->verdict_metatable);
     lua_setmetatable(L, -2);
     r->verdict_made = CALLS[kind];
-    r->verdict_at = vm_where(L);
+    /* Finding the line is slow. It is needless when a handler has returned this by a tail call, which leaves
+     * only the frame that called the handler. */
+    lua_Debug frame;
+    r->verdict_at = lua_getstack(L, 2, &frame) ? vm_where(L) : (vm_position){0};
     return made;
 }
 

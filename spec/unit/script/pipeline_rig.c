@@ -137,8 +137,8 @@ void trial_end(trial *t) {
 
 static void describe_output(trial *t, slice destination, slice bytes) {
     error err;
-    record opened;
-    event ev;
+    record opened = {0};
+    event ev = {0};
     slice data = {0};
     assert_true(record_open(bytes, &opened, &err) && record_event(&opened, &t->memory, &ev, &err) &&
                 event_data(&ev, &data, &err));
