@@ -85,8 +85,7 @@ static bool prepare(remote_job *remote, const blob_location *location, int64_t n
         s3_sign(store, &request, now_ms, &remote->target, &remote->lines);
     else
         buffer_add(&remote->lines, store->headers);
-    if (store->kind == BLOB_FOREIGN && store->url.authorization.len && !store->headers.len)
-        header_write(&remote->lines, SLICE("authorization"), store->url.authorization);
+    remote->url.authorization = store->url.authorization;
 
     size_t size = remote->put ? transfer->bytes.len : MIN(transfer->max_bytes, (size_t)INT32_MAX);
     remote->call = (http_call){

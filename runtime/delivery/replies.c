@@ -17,6 +17,7 @@ typedef struct {
     attempt *attempt;
     const http_response *response;
     outbox *box;
+    size_t passed; /* Valid replies. */
     map by_id;
     /* For a reply that does not name its cause: the route of the parent with the most hops, so that no loop
      * escapes its limits, and the correlation id if all parents have the same. */
@@ -105,14 +106,13 @@ static bool pass_on(reply_stage *stage, event *reply, error *err) {
 /* `array` has the members' texts, for those that are invalid. It is missing outside a batch. */
 static bool stage_members(reply_stage *stage, const event_message *message, json_value array, error *err) {
     json_cursor cursor = json_enter(array);
-    size_t passed = 0;
     for (size_t i = 0; i < message->count; i++) {
         event_member *member = &message->members[i];
         json_value element;
         slice bytes = json_next(&cursor, NULL, &element) ? element.text : stage->response->body;
         error why;
         if (!member->error && pass_on(stage, &member->event, &why)) {
-            passed++;
+            stage->passed++;
         } else if (!member->error && why.kind != ERROR_INVALID) {
             *err = why;
             return false;
@@ -120,7 +120,6 @@ static bool stage_members(reply_stage *stage, const event_message *message, json
             return false;
         }
     }
-    counter_add(&stage->attempt->sink->report->replies, passed);
     return true;
 }
 
@@ -191,6 +190,7 @@ bool replies_take(attempt *a, size_t count, const http_response *response, json_
         clerk_slip_discard(slip);
         return false;
     }
+    counter_add(&a->sink->report->replies, stage.passed);
     for (size_t i = 0; i < count; i++)
         outcome_observe(a->sink, a->records[i], "delivered", response->status);
     clerk_slip_submit(slip);

@@ -46,7 +46,7 @@ static window_lane *lane_for_item(window *w, const queue_item *item) {
     buffer_clear(&w->key);
     buffer_add(&w->key, (slice){(const char *)&url, sizeof url});
     buffer_add(&w->key, r.route.address);
-    return w->key.failed ? NULL : lane_for_key(w, buffer_slice(&w->key));
+    return w->key.failed || !w->key.ptr ? NULL : lane_for_key(w, buffer_slice(&w->key));
 }
 
 static bool lane_is_full(const window *w, const window_lane *lane) {
@@ -119,7 +119,7 @@ queue_item *window_take(window *w, bool (*chosen)(void *context, const queue_ite
     queue_item *taken = NULL, **end = &taken;
     list_each (link, &w->lanes) {
         window_lane *lane = CONTAINER_OF(link, window_lane, link);
-        for (size_t left = lane->count; left > 0; left--) {
+        for (size_t left = lane->count; left > 0 && lane->first; left--) {
             queue_item *item = window_shift(w, lane);
             if (chosen && !chosen(context, item)) {
                 lane_push(w, lane, item);

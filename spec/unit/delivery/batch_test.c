@@ -206,7 +206,7 @@ static bool encode_ids(const plan_sink *settings, const slice *records, size_t c
     for (size_t i = 0; i < count; i++) {
         record r;
         event ev;
-        assert_true(record_open(records[i], &r, err) && record_event(&r, &rig.memory, &ev, err));
+        if (!record_open(records[i], &r, err) || !record_event(&r, &rig.memory, &ev, err)) return false;
         if (slice_is(ev.id, "3")) return error_set(err, ERROR_INVALID, "pipeline.lua:3: no");
         buffer_printf(body, "%.*s;", SLICE_ARG(ev.id));
     }

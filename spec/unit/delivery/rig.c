@@ -52,20 +52,20 @@ static void hold_answer(queue_commit *inner) {
     rig.slow_commits[rig.slow_count++] = outer;
 }
 
+/* A commit that fails is answered by way of an empty one, which the back end sees in its place. */
 static void commit_with_faults(queue *q, queue_commit *commit) {
     rig.commits++;
-    if (rig.storage_fails && !queue_commit_is_lazy(commit)) {
-        queue_commit_refuse(commit, QUEUE_UNAVAILABLE);
-        /* The back end's hooks expect a commit that it has seen, so the answer goes by way of an empty one.
-         */
-    } else if (!rig.storage_slow) {
+    bool fails = rig.storage_fails && !queue_commit_is_lazy(commit);
+    if (!fails && !rig.storage_slow) {
         rig.real_backend->commit(q, commit);
         return;
     }
+    for (queue_transaction *t = commit->transactions; fails && t; t = t->next)
+        t->outcome = QUEUE_UNAVAILABLE;
     slow_commit *slow = allocate(sizeof *slow);
     slow->outer = commit;
     slow->inner = (queue_commit){.loop = commit->loop, .done = hold_answer, .internal.owner = q};
-    if (commit->transactions->outcome == QUEUE_STORED) slow->inner.transactions = commit->transactions;
+    if (!fails) slow->inner.transactions = commit->transactions;
     rig.real_backend->commit(q, &slow->inner);
 }
 
