@@ -121,7 +121,8 @@ function http.finish(spec, urls, subject, extra_ca)
     secure = secure or url.secure or url.stand_in == true
     if spec.oauth2 and url.has_user then vm.fail("%s: a URL with a user does not go with oauth2", subject) end
   end
-  if spec.tls and not secure then vm.fail("%s: tls needs an https URL", subject) end
+  -- Not an error: the same pipeline may be given an http URL in a test.
+  if spec.tls and not secure then native.weir.log.warn(subject .. ": tls has no effect on an http URL") end
   spec.tls = make_tls(spec.tls, subject .. ": tls", extra_ca)
   if spec.oauth2 then
     http.refuse_header(spec.headers, "authorization:", subject, "with oauth2")

@@ -162,12 +162,11 @@ local function refuse_own_headers(spec, subject)
 end
 
 ---@param spec table
----@param given table
 ---@param subject string
-local function finish_http_sink(spec, given, subject)
+local function finish_http_sink(spec, subject)
   if not spec.url then vm.fail("%s: url is required", subject) end
-  if given.mode and spec.encode then
-    vm.fail("%s: mode does not go with encode, which makes the request", subject)
+  if spec.mode == "structured" and spec.encode then
+    vm.fail('%s: mode = "structured" does not go with encode, which makes the body', subject)
   end
   refuse_own_headers(spec, subject)
   for _, url in ipairs(spec.url) do
@@ -187,7 +186,7 @@ return function(name, given)
   if spec.host then
     finish_host_sink(spec, given, name, subject)
   else
-    finish_http_sink(spec, given, subject)
+    finish_http_sink(spec, subject)
   end
   local store = spec.claim_check and spec.claim_check.store
   if store and not (store.dir or store.s3) then

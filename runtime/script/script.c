@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "base/units.h"
 #include "script/message.h"
 #include "script/modules.h"
 #include "script/vm/helpers.h"
@@ -96,6 +97,11 @@ static bool run_top_level(script *s, error *err) {
 static bool apply_limits(script *s, error *err) {
     const plan_limits *limits = &s->plan.limits;
     if (!vm_seal(s->vm, err)) return false;
+    size_t used = vm_memory_used(s->vm);
+    if (used >= limits->memory) {
+        return error_set(err, ERROR_INVALID, "%s: the pipeline holds %s once loaded, but limits.memory is %s",
+                         s->options.path, units_size(used).text, units_size(limits->memory).text);
+    }
     vm_set_limits(s->vm, (vm_limits){limits->cpu_ms, limits->memory});
     return true;
 }

@@ -103,7 +103,8 @@ TEST(a_wrong_declaration_is_refused_with_its_line_and_cause) {
         {SINK("headers = { a = 'x\\r\\nb: y' }"), "the value of a holds a line break"},
         {SINK("headers = { a = 1, A = 2 }"), "is given twice"},
         {SINK("tls = { ca = 'ca.pem' }"), "p.lua:1: sink \"s\": tls.ca: cannot read ca.pem"},
-        {SINK("tls = {}"), "tls needs an https URL"},
+        {SINK("mode = 'structured', encode = print"), "does not go with encode"},
+        {"weir.config { limits = { memory = '1MB' } } big = ('x'):rep(2^21)", "but limits.memory is 1MB"},
         {SINK("dead_letter = { to = 'triage' }"), "dead_letter.to must be a sink"},
         {SINK("dead_letter = { headers = { 'id' } }"), "\"id\" is a core attribute"},
         {SINK("sign = weir.sign.standard '!'"), "must be base64"},
@@ -133,6 +134,20 @@ TEST(a_wrong_declaration_is_refused_with_its_line_and_cause) {
     pipeline p = {0};
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_contains(pipeline_try(&p, cases[i][0]), cases[i][1]);
+    pipeline_close(&p);
+}
+
+TEST(tls_on_an_http_url_gets_a_warning) {
+    pipeline p = {0};
+    pipeline_load(&p, SINK("tls = {}"));
+    assert_contains(buffer_text(&p.log), "p.lua:1: sink \"s\": tls has no effect on an http URL");
+    pipeline_close(&p);
+}
+
+TEST(garbage_from_loading_does_not_count_against_the_memory_limit) {
+    pipeline p = {0};
+    pipeline_load(&p, "weir.config { limits = { memory = '1MB' } } local _ = #('x'):rep(2^22)");
+    assert_true(script_memory(p.script) < 1 << 20);
     pipeline_close(&p);
 }
 
@@ -210,6 +225,8 @@ int main(void) {
         cmocka_unit_test(every_option_of_a_sink_reaches_the_plan),
         cmocka_unit_test(settings_webhooks_and_stores_reach_the_plan),
         cmocka_unit_test(a_wrong_declaration_is_refused_with_its_line_and_cause),
+        cmocka_unit_test(tls_on_an_http_url_gets_a_warning),
+        cmocka_unit_test(garbage_from_loading_does_not_count_against_the_memory_limit),
         cmocka_unit_test(a_declaration_in_a_handler_fails_that_event),
         cmocka_unit_test(no_error_or_description_shows_a_secret),
         cmocka_unit_test(stand_ins_pass_wherever_a_variable_can_go_but_defaults_win),
