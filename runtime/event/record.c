@@ -115,6 +115,12 @@ typedef struct {
 } reader;
 
 static inline uint64_t read_number(reader *in, uint64_t max) {
+    /* Nearly all are one byte long, and delivery opens every record that it sends. */
+    unsigned char first = in->rest.len ? (unsigned char)in->rest.ptr[0] : 0x80;
+    if (LIKELY(first < 0x80 && first <= max)) {
+        in->rest = (slice){in->rest.ptr + 1, in->rest.len - 1};
+        return first;
+    }
     uint64_t value = 0;
     for (size_t i = 0; i < MIN(in->rest.len, LONGEST_NUMBER); i++) {
         unsigned char byte = (unsigned char)in->rest.ptr[i];
