@@ -1,5 +1,6 @@
 #include "unit.h"
 
+#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -29,4 +30,33 @@ void unit_read_shared(const char *path, buffer *out) {
     snprintf(full, sizeof full, "%s/%s", root ? root : WEIR_SOURCE_DIR "/../shared", path);
     error err;
     if (!file_read(full, SIZE_MAX, out, &err)) unit_skip_without(full);
+}
+
+unit_folder unit_folder_make(void) {
+    unit_folder folder = {"/tmp/weir-unit-XXXXXX"};
+    assert_non_null(mkdtemp(folder.path));
+    return folder;
+}
+
+void unit_folder_write(const unit_folder *folder, const char *name, const char *text) {
+    char path[4096];
+    snprintf(path, sizeof path, "%s/%s", folder->path, name);
+    char *last_slash = strrchr(path, '/');
+    *last_slash = '\0';
+    error err;
+    assert_true(file_make_directory(path, &err));
+    *last_slash = '/';
+    FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    fputs(text, file);
+    assert_int_equal(fclose(file), 0);
+}
+
+static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status, (void)kind, (void)place;
+    return remove(path);
+}
+
+void unit_folder_remove(const char *path) {
+    assert_int_equal(nftw(path, remove_one, 16, FTW_DEPTH | FTW_PHYS), 0);
 }

@@ -25,3 +25,16 @@ void unit_skip_without(const char *what);
 
 /* Reads a file of the public test data, from $WEIR_SHARED or ../shared, or skips the test. */
 void unit_read_shared(const char *path, buffer *out);
+
+/* A temporary folder. */
+typedef struct {
+    char path[64];
+} unit_folder;
+
+unit_folder unit_folder_make(void);
+
+/* Writes a file below it, and the folders that lead there. */
+void unit_folder_write(const unit_folder *folder, const char *name, const char *text);
+
+/* With all that it holds. */
+void unit_folder_remove(const char *path);
