@@ -17,7 +17,8 @@ enum {
     SPILL_KB = 6144, /* A transaction's pages stay in memory up to here, so that each is written once. */
 };
 
-/* `entries` has no rowid because SQLite cannot seek past a rowid in a comparison of several columns. */
+/* `entries` has no rowid because SQLite cannot seek past a rowid in a comparison of several columns.
+ * A query repeats its index's condition; the + keeps SQLite from searching by that instead. */
 static const char SCHEMA[] =
     "CREATE TABLE destinations (number INTEGER PRIMARY KEY, name TEXT,\n"
     "  backlog INT, bytes INT, dead INT, open_groups INT, delivered INT, dropped INT, replaced_parts INT,\n"
@@ -28,8 +29,8 @@ static const char SCHEMA[] =
     "CREATE TABLE entries (id INTEGER PRIMARY KEY, destination INT, committed_ms INT, in_group INT,\n"
     "  needed INT, within_ms INT, kind INT, outage INT, due_ms INT, since_ms INT, attempts INT, tries INT,\n"
     "  parts INT, bytes INT, key BLOB, slot BLOB, identity BLOB, blob BLOB, reason BLOB) WITHOUT ROWID;"
-    "CREATE INDEX by_due ON entries (destination, kind, outage, due_ms, id) WHERE kind <= 2;"
-    "CREATE INDEX by_age ON entries (destination, kind, since_ms, id) WHERE kind <= 1;"
+    "CREATE INDEX by_due ON entries (destination, kind, outage, due_ms, id) WHERE +kind <= 2;"
+    "CREATE INDEX by_age ON entries (destination, kind, since_ms, id) WHERE +kind <= 1;"
     "CREATE INDEX by_key ON entries (destination, key, id) WHERE kind IN (0, 3) AND key <> x'';"
     "CREATE INDEX open_groups ON entries (destination, key) WHERE kind = 2;"
     "CREATE INDEX parts ON entries (in_group, id) WHERE in_group <> 0;"

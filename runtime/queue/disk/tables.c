@@ -209,11 +209,11 @@ static bool next_row(store *s, int64_t after, stored_row *row) {
 static bool next_place(store *s, const row_search *search, row_place *place) {
     static const char by_due[] =
         "SELECT id, outage, due_ms FROM entries INDEXED BY by_due"
-        " WHERE kind <= 2 AND destination = ?1 AND kind = ?2 AND (outage, due_ms, id) > (?3, ?4, ?5)"
+        " WHERE +kind <= 2 AND destination = ?1 AND kind = ?2 AND (outage, due_ms, id) > (?3, ?4, ?5)"
         " ORDER BY outage, due_ms, id";
     static const char by_age[] =
         "SELECT id, 0, since_ms FROM entries INDEXED BY by_age"
-        " WHERE kind <= 1 AND destination = ?1 AND kind = ?2 AND (since_ms, id) > (?4, ?5)"
+        " WHERE +kind <= 1 AND destination = ?1 AND kind = ?2 AND (since_ms, id) > (?4, ?5)"
         " ORDER BY since_ms, id";
     columns c = select_from(s, search->by_age ? by_age : by_due,
                             WITH(SQL_NUMBER(search->destination), SQL_NUMBER(search->kind),

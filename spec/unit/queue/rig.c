@@ -5,15 +5,22 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "queue/disk/disk.h"
+
 enum { PATIENCE_SECONDS = 60 };
 
-static queue *open_by_name(rig *r, queue_options *options, error *err) {
+static queue *open_memory(rig *r, queue_options *options, error *err) {
     options->kind = r->backend->name;
     return queue_open(options, err);
 }
 
-const rig_backend RIG_MEMORY = {.name = "memory", .open = open_by_name};
-const rig_backend RIG_DISK = {.name = "disk", .open = open_by_name};
+static queue *open_disk(rig *r, queue_options *options, error *err) {
+    (void)r;
+    return disk_queue_open(options, &(disk_options){.log_bytes = 1 << 20, .ballast_bytes = 64 << 10}, err);
+}
+
+const rig_backend RIG_MEMORY = {.name = "memory", .open = open_memory};
+const rig_backend RIG_DISK = {.name = "disk", .open = open_disk};
 
 static void keep_line(void *context, log_level level, const char *message) {
     (void)level;
@@ -53,7 +60,9 @@ rig *rig_create(const rig_backend *backend, void *context) {
     r->clock.now_ms = INT64_C(1767225600000);
     pthread_mutex_init(&r->log_lock, NULL);
     const char *temporary = getenv("TMPDIR");
-    snprintf(r->folder, sizeof r->folder, "%s/weir-queue-XXXXXX", temporary ? temporary : "/tmp");
+    /* No test can tell a real sync from none, and thousands of them are slow. */
+    if (!temporary) temporary = access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp";
+    snprintf(r->folder, sizeof r->folder, "%s/weir-queue-XXXXXX", temporary);
     assert_non_null(mkdtemp(r->folder));
 
     error err;
