@@ -1,5 +1,6 @@
 add_subdirectory(unit)
 add_subdirectory(fuzz)
+add_subdirectory(crash)
 
 find_program(LUAJIT_PROGRAM luajit REQUIRED)
 set(support ${CMAKE_CURRENT_SOURCE_DIR}/support)

@@ -7,7 +7,9 @@
 static void describe_failure(database *db, int status) {
     error *err = &db->store.err;
     int kind = status & 0xFF;
-    int number = kind == SQLITE_IOERR || kind == SQLITE_CANTOPEN ? sqlite3_system_errno(db->handle) : 0;
+    int number = db->layer.failure ? db->layer.failure : sqlite3_system_errno(db->handle);
+    if (kind != SQLITE_IOERR && kind != SQLITE_CANTOPEN) number = 0;
+    db->layer.failure = 0;
     db->full = kind == SQLITE_FULL || number == ENOSPC || number == EDQUOT;
     if (db->full)
         error_format(err, ERROR_UNAVAILABLE, "the disk that holds %s is full", db->path);

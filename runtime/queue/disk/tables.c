@@ -220,11 +220,10 @@ static bool next_place(store *s, const row_search *search, row_place *place) {
                                  SQL_NUMBER(place->outage), SQL_NUMBER(place->ms), SQL_NUMBER(place->id)));
     for (bool more = c.query; more; more = database_next(c.db, c.query)) {
         c.next = 0;
-        int64_t id = take_id(&c);
-        if (search->skip && search->skip(search->context, id)) continue;
-        place->id = id;
+        place->id = take_id(&c);
         place->outage = take_id(&c);
         place->ms = take_id(&c);
+        if (search->skip && search->skip(search->context, *place)) continue;
         sqlite3_reset(c.query);
         return true;
     }

@@ -1,6 +1,7 @@
 #include "queue/disk/vfs.h"
 
 #include <endian.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,12 +39,21 @@ bool vfs_file_reserve(sqlite3_file *file, int64_t size, int64_t step) {
     return status == SQLITE_OK || status == SQLITE_NOTFOUND;
 }
 
+static int noting_failure(sqlite3_file *file, int status) {
+    if (status != SQLITE_OK) log_of(file)->layer->failure = errno;
+    return status;
+}
+
+static int write_below(sqlite3_file *file, const void *bytes, int size, int64_t offset) {
+    return noting_failure(file, below(file)->pMethods->xWrite(below(file), bytes, size, offset));
+}
+
 /* What fails to go out is forgotten, since its transaction is rolled back. */
 static int flush(sqlite3_file *file) {
     log_file *log = log_of(file);
     int size = log->size;
     log->size = 0;
-    return size ? below(file)->pMethods->xWrite(below(file), log->gathered, size, log->offset) : SQLITE_OK;
+    return size ? write_below(file, log->gathered, size, log->offset) : SQLITE_OK;
 }
 
 /* The header of a commit's last frame says how many pages the database has from then on. */
@@ -69,7 +79,7 @@ static int log_write_bytes(sqlite3_file *file, const void *bytes, int size, sqli
         if (status != SQLITE_OK) return status;
         log->offset = offset;
     }
-    if (size > GATHER_BYTES) return below(file)->pMethods->xWrite(below(file), bytes, size, offset);
+    if (size > GATHER_BYTES) return write_below(file, bytes, size, offset);
     memcpy(log->gathered + log->size, bytes, (size_t)size);
     log->size += size;
     return SQLITE_OK;
@@ -84,7 +94,8 @@ static int log_read(sqlite3_file *file, void *bytes, int size, sqlite3_int64 off
 
 static int log_sync(sqlite3_file *file, int flags) {
     int status = flush(file);
-    return status != SQLITE_OK ? status : below(file)->pMethods->xSync(below(file), flags);
+    return status != SQLITE_OK ? status
+                               : noting_failure(file, below(file)->pMethods->xSync(below(file), flags));
 }
 
 static int log_truncate(sqlite3_file *file, sqlite3_int64 size) {

@@ -16,6 +16,7 @@ typedef struct {
     int64_t page_size;
     sqlite3_file *database;
     int64_t database_room; /* What the file is known to have. Zero it when the file may have shrunk. */
+    int failure; /* The errno of the last failed write or sync of the log, which SQLite loses in a commit. */
 } log_vfs;
 
 /* Registers it under `name`. False if there is no VFS called `below`, where NULL is the default one. */

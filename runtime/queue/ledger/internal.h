@@ -137,7 +137,7 @@ queue_entry rows_entry(account *a, const stored_row *row, slice body, queue_part
 ticket *rows_take(ledger *l, account *a, const stored_row *row);
 
 /* These are for any thread. */
-bool rows_is_fetched(void *ledger, int64_t id);
+bool rows_is_fetched(ledger *l, int64_t id);
 void rows_forget_fetched(ledger *l, ticket *t); /* Under the lock. */
 void row_ticket_release(row_ticket *t);
 

@@ -157,8 +157,7 @@ ticket *rows_take(ledger *l, account *a, const stored_row *row) {
     return &t->ticket;
 }
 
-bool rows_is_fetched(void *context, int64_t id) {
-    ledger *l = context;
+bool rows_is_fetched(ledger *l, int64_t id) {
     ledger_lock(l);
     bool fetched = map_find(&l->fetched_rows, (slice){(const char *)&id, sizeof id});
     ledger_unlock(l);

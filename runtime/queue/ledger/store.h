@@ -80,7 +80,7 @@ typedef struct {
     int64_t destination;
     row_kind kind;
     bool by_age; /* Otherwise by due time. Open groups have only that order. */
-    bool (*skip)(void *context, int64_t id);
+    bool (*skip)(void *context, row_place place);
     void *context;
 } row_search;
 

@@ -87,6 +87,15 @@ bool ledger_try_fetch(ledger *l, queue_fetch *fetch, bool busy) {
 
 /* ---- With the store ---- */
 
+static bool is_fetched(void *l, row_place place) {
+    return rows_is_fetched(l, place.id);
+}
+
+/* The stream ends at the first row of the other, so there is no use in skipping those. */
+static bool is_fetched_without_outage(void *l, row_place place) {
+    return !place.outage && is_fetched(l, place);
+}
+
 static void stream_advance(ledger *l, const account *a, stream *s) {
     s->head = *s->passed;
     if (s->outages && !s->head.outage) s->head = (row_place){.outage = 1, .ms = INT64_MIN};
@@ -100,7 +109,7 @@ static stream stream_begin(ledger *l, const haul *h, row_place *passed, bool out
     stream s = {.search = {.destination = h->account->number,
                            .kind = h->fetch->groups ? ROW_GROUP : ROW_ENTRY,
                            .by_age = h->fetch->since_at_most_ms,
-                           .skip = rows_is_fetched,
+                           .skip = outages ? is_fetched : is_fetched_without_outage,
                            .context = l},
                 .passed = passed,
                 .outages = outages};

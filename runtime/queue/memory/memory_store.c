@@ -228,8 +228,8 @@ static bool next_place(store *s, const row_search *search, row_place *place) {
         const record *r = seek(s, search->by_age ? ROWS_BY_AGE : ROWS_BY_DUE, key, false);
         if (!r) return false;
         key = r->node.key;
-    } while (search->skip && search->skip(search->context, key.numbers[2]));
-    *place = (row_place){key.numbers[0], key.numbers[1], key.numbers[2]};
+        *place = (row_place){key.numbers[0], key.numbers[1], key.numbers[2]};
+    } while (search->skip && search->skip(search->context, *place));
     return true;
 }
 

@@ -195,15 +195,18 @@ queue_outcome rig_append(rig *r, queue_destination *destination, const char *wor
     return rig_transact(r, (queue_transaction){.appends = count ? entries : NULL});
 }
 
+slice rig_write_body(char *room, size_t size, size_t number) {
+    memset(room, 'a' + (int)(number % 26), size);
+    snprintf(room, size, "%zu", number);
+    return (slice){room, size};
+}
+
 queue_outcome rig_append_many(rig *r, queue_entry model, size_t first, size_t count, size_t size) {
     queue_entry *entries = malloc(count * (sizeof *entries + size));
     assert_non_null(entries);
     for (size_t i = 0; i < count; i++) {
-        char *body = (char *)(entries + count) + i * size;
-        memset(body, 'a' + (int)((first + i) % 26), size);
-        snprintf(body, size, "%zu", first + i);
         entries[i] = model;
-        entries[i].body = (slice){body, size};
+        entries[i].body = rig_write_body((char *)(entries + count) + i * size, size, first + i);
         entries[i].next = i + 1 < count ? &entries[i + 1] : NULL;
     }
     queue_outcome outcome = rig_transact(r, (queue_transaction){.appends = entries});

@@ -103,6 +103,7 @@ queue_outcome rig_append(rig *r, queue_destination *destination, const char *wor
 /* One transaction of `count` entries like `model`, with bodies of `size` bytes that begin with their
  * numbers, from `first`. */
 queue_outcome rig_append_many(rig *r, queue_entry model, size_t first, size_t count, size_t size);
+slice rig_write_body(char *room, size_t size, size_t number);
 size_t rig_number_of(const queue_entry *entry);
 
 void rig_settle(rig *r, queue_item *item, queue_settlement settlement);
