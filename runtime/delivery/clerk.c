@@ -42,7 +42,7 @@ void clerk_slip_discard(clerk_slip *slip) {
     l->weight_items -= slip->weight_items;
     l->weight_bytes -= slip->weight_bytes;
     l->releases -= slip->releases;
-    l->lacking_room -= slip->lacks_room;
+    if (slip->lacks_room && --l->lacking_room == 0) l->report->waits_for = NULL;
     outbox_clear(&slip->box);
     plan_release(slip->plan);
     arena_reset(&slip->memory);
@@ -127,6 +127,7 @@ static void slip_refused(clerk_slip *slip) {
         slip_keep_letter(slip, full ? "its backlog is full" : "the queue holds nothing so large");
         return;
     }
+    if (full) l->report->waits_for = refused->full;
     if (full && !slip->lacks_room) {
         slip->lacks_room = true;
         l->lacking_room++;
@@ -289,10 +290,12 @@ void clerk_postpone(clerk *l, queue_item *items) {
 
 /* ---- The whole ---- */
 
-void clerk_init(clerk *l, const sink_context *context, queue_destination *destination, task *progress) {
+void clerk_init(clerk *l, const sink_context *context, queue_destination *destination, sink_report *report,
+                task *progress) {
     *l = (clerk){
         .context = context,
         .destination = destination,
+        .report = report,
         .progress = progress,
         .outage_waiters = true,
         .flush.run = flush,

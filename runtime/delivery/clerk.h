@@ -30,6 +30,7 @@ typedef struct {
 struct clerk {
     const sink_context *context;
     queue_destination *destination;
+    sink_report *report;
     task *progress; /* Deferred whenever the answer to one of the questions below may have changed. */
 
     clerk_slip *removals, *retries; /* This turn's. */
@@ -45,7 +46,8 @@ struct clerk {
 };
 
 /* It must not move afterwards. */
-void clerk_init(clerk *l, const sink_context *context, queue_destination *destination, task *progress);
+void clerk_init(clerk *l, const sink_context *context, queue_destination *destination, sink_report *report,
+                task *progress);
 
 /* The clerk must be empty. */
 void clerk_free(clerk *l);

@@ -120,7 +120,7 @@ sink *sink_create(const sink_context *context, const plan_sink *settings, sink_r
                 .random = random_seed(),
                 .pump.run = pump,
                 .wake.fire = on_wake};
-    clerk_init(&s->clerk, context, settings->destination, &s->pump);
+    clerk_init(&s->clerk, context, settings->destination, report, &s->pump);
     intake_init(s);
     adopt(s, settings);
     return s;

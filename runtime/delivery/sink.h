@@ -20,6 +20,7 @@ typedef struct {
     histogram request_time;
     _Atomic uint64_t in_flight; /* Events. */
     _Atomic sink_state state;
+    _Atomic(queue_destination *) waits_for; /* The full backlog that holds up its results, or NULL. */
 
     pthread_mutex_t lock; /* Guards the two below. */
     char last_error[200]; /* Never a response's body, nor a secret. */

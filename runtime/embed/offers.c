@@ -16,16 +16,16 @@ static const offer *find(const weir *w, slice name, bool is_sink) {
     return o;
 }
 
-static bool add(weir *w, const char *name, offer proposed, error *err) {
+static bool add(weir *w, const char *name, const offer *proposed, error *err) {
     if (!runtime_in_setup(w, err)) return false;
-    if (!name || !*name || (!proposed.sink && !proposed.function))
+    if (!name || !*name || (!proposed->sink && !proposed->function))
         return error_set(err, ERROR_INVALID, "a name and a callback are needed");
-    if (find(w, slice_of(name), proposed.sink != NULL))
+    if (find(w, slice_of(name), proposed->sink != NULL))
         return error_set(err, ERROR_INVALID, "\"%s\" was added already", name);
     size_t size = strlen(name) + 1;
     offer *o = malloc(sizeof *o + size);
     if (!o) return error_no_memory(err);
-    *o = proposed;
+    *o = *proposed;
     memcpy(o->name, name, size);
     o->next = w->offers;
     w->offers = o;
@@ -35,13 +35,14 @@ static bool add(weir *w, const char *name, offer proposed, error *err) {
 bool weir_add_function(weir *runtime, const char *name, weir_function *function, void *context,
                        weir_error *out) {
     error err;
-    return runtime_result(add(runtime, name, (offer){.function = function, .context = context}, &err), &err,
+    return runtime_result(add(runtime, name, &(offer){.function = function, .context = context}, &err), &err,
                           out);
 }
 
 bool weir_add_sink(weir *runtime, const char *name, weir_sink *callback, void *context, weir_error *out) {
     error err;
-    return runtime_result(add(runtime, name, (offer){.sink = callback, .context = context}, &err), &err, out);
+    return runtime_result(add(runtime, name, &(offer){.sink = callback, .context = context}, &err), &err,
+                          out);
 }
 
 void offers_free(weir *w) {

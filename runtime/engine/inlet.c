@@ -112,6 +112,39 @@ static void on_commit_again(timer *t) {
     errand_commit(&CONTAINER_OF(t, work, commit_again)->errand, on_committed);
 }
 
+/* Lets its outputs into that backlog however full it is. False if they were let in already. */
+static bool lift_limit(work *w, const queue_destination *destination) {
+    bool lifted = false;
+    for (queue_entry *entry = w->errand.outbox.transaction.appends; entry; entry = entry->next) {
+        if (entry->destination != destination || entry->unlimited) continue;
+        entry->unlimited = lifted = true;
+    }
+    return lifted;
+}
+
+/* Whether that backlog cannot shrink until the pipeline's has. Then one of them must give way, and it is not
+ * the pipeline's limit: an overfull sink or join refuses senders, so nothing more comes in from outside. */
+static bool waits_for_pipeline(const work *w, const queue_destination *full) {
+    enum { LONGEST_CHAIN = 64 };
+    for (int i = 0; full && full != w->errand.plan->pipeline && i < LONGEST_CHAIN; i++) {
+        const station *s = station_find(w->errand.worker->engine, full);
+        full = s ? s->report.waits_for : NULL;
+    }
+    return full == w->errand.plan->pipeline;
+}
+
+static void wait_for_room(work *w, const char *why) {
+    inlet *in = w->inlet;
+    queue_destination *full = w->errand.outbox.transaction.full;
+    if (!in->fetch.groups && waits_for_pipeline(w, full) && lift_limit(w, full)) {
+        errand_commit(&w->errand, on_committed);
+        return;
+    }
+    in->station->report.waits_for = full;
+    outbox_clear(&w->errand.outbox);
+    retry(w, w->item->attempts, MIN(wait_after(w, w->item->tries + 1), LONGEST_WAIT_FOR_ROOM_MS), why);
+}
+
 static void on_refused(work *w) {
     errand *e = &w->errand;
     error why;
@@ -122,9 +155,7 @@ static void on_refused(work *w) {
         w->commit_again.fire = on_commit_again;
         timer_start(e->worker->loop, &w->commit_again, PAUSE_MS);
     } else if (status == 429) {
-        outbox_clear(&e->outbox);
-        retry(w, w->item->attempts, MIN(wait_after(w, w->item->tries + 1), LONGEST_WAIT_FOR_ROOM_MS),
-              why.message);
+        wait_for_room(w, why.message);
     } else {
         outbox_clear(&e->outbox);
         bury(w, status, why.message);
@@ -137,8 +168,10 @@ static void on_committed(errand *e) {
         on_refused(w);
         return;
     }
-    if (w->settlement.verdict == QUEUE_DELIVERED)
+    if (w->settlement.verdict == QUEUE_DELIVERED) {
+        w->inlet->station->report.waits_for = NULL;
         errand_report(e, event_of(w), event_fate_of(&e->job), 202, NULL);
+    }
     work_end(w);
 }
 
@@ -165,7 +198,7 @@ static void on_job_finished(errand *e) {
         on_job_failed(w);
         return;
     }
-    if (!w->inlet->fetch.groups) e->outbox.transaction.unlimited = e->plan->pipeline;
+    if (!w->inlet->fetch.groups) lift_limit(w, e->plan->pipeline);
     settle(w, (queue_settlement){.verdict = QUEUE_DELIVERED});
 }
 

@@ -40,6 +40,7 @@ typedef struct queue_entry {
     slice blob;             /* Unless empty: a blob that must outlive this entry. */
     const queue_part *part; /* For a join. */
     bool never_drop;        /* Where it does not fit, it is refused even with `drop_when_full`. */
+    bool unlimited;         /* It is admitted whatever `max_bytes` says. */
 } queue_entry;
 
 /* A dead letter. It counts towards its destination's `max_bytes`, but is always admitted. */
@@ -146,7 +147,6 @@ typedef struct queue_transaction {
     queue_letter *letters;
     slice mark; /* Unless empty: a dedupe mark, which lasts for `mark_ms`. */
     int64_t mark_ms;
-    queue_destination *unlimited; /* Unless NULL: a destination whose `max_bytes` does not apply. */
 
     /* The result. */
     queue_outcome outcome;

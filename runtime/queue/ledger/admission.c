@@ -108,7 +108,7 @@ static queue_outcome weigh_append(ledger *l, queue_transaction *t, const queue_e
     if (!a->trial.appended) a->trial.was_empty = !a->trial.backlog;
     a->trial.appended = true;
 
-    bool fits = admission_fits(a, t, a->trial.bytes, entry->body.len);
+    bool fits = admission_fits(a, entry, a->trial.bytes);
     if (!fits && admission_drops(a, entry)) return QUEUE_STORED;
     t->too_many_groups = fits && entry->part && a->in_force.max_open && !part_has_room(l, a, entry);
     if (!fits || t->too_many_groups) {

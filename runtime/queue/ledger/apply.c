@@ -86,7 +86,7 @@ static void apply_transaction(ledger *l, const queue_transaction *t) {
         apply_settlement(l, s);
     for (const queue_entry *entry = t->appends; entry; entry = entry->next) {
         account *a = account_of(entry->destination);
-        if (admission_drops(a, entry) && !admission_fits(a, t, a->counts.bytes, entry->body.len)) {
+        if (admission_drops(a, entry) && !admission_fits(a, entry, a->counts.bytes)) {
             account_touch(l, a);
             a->counts.dropped += a->touched;
         } else {

@@ -160,9 +160,9 @@ void admission_begin(ledger *l);
 queue_outcome admission_weigh(ledger *l, queue_transaction *t, bool among_others);
 
 /* Whether an entry of a transaction that is being weighed, or was just admitted, fits on top of `bytes`. */
-static inline bool admission_fits(const account *a, const queue_transaction *t, uint64_t bytes, size_t more) {
+static inline bool admission_fits(const account *a, const queue_entry *entry, uint64_t bytes) {
     uint64_t most = a->in_force.max_bytes;
-    return !most || bytes + more <= most || a->trial.was_empty || t->unlimited == &a->destination;
+    return !most || bytes + entry->body.len <= most || a->trial.was_empty || entry->unlimited;
 }
 
 /* Whether it is discarded, and not refused, if it does not fit. */

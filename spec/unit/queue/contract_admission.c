@@ -55,7 +55,7 @@ RIG_TEST(the_items_of_a_refused_transaction_stay_with_the_fetcher) {
     assert_int_equal(rig_transact(r, transaction), QUEUE_FULL);
     assert_null(rig_fetch(r, r->b));
     assert_int_equal(rig_stats(r, r->b).fetched, 1);
-    transaction.unlimited = r->a;
+    reply.unlimited = true;
     assert_int_equal(rig_transact(r, transaction), QUEUE_STORED);
     assert_int_equal(rig_stats(r, r->b).delivered, 1);
     assert_string_equal(rig_drain(r, r->a), "1 reply");
