@@ -1,4 +1,4 @@
-weir_module(cli PROGRAM_ONLY USES embed LINKS PkgConfig::YAML)
+weir_module(cli PROGRAM_ONLY USES embed trial LINKS PkgConfig::YAML)
 
 add_executable(weir main.c)
 target_link_libraries(weir PRIVATE weir_cli)
