@@ -1,5 +1,10 @@
 /* The commands, in the order that `weir --help` lists them. */
 COMMAND(run)
+COMMAND(status_command)
+COMMAND(reload)
+COMMAND(tap)
+COMMAND(dlq)
+COMMAND(sink)
 COMMAND(test)
 COMMAND(send)
 COMMAND(listen)

@@ -1,1 +1,1 @@
-weir_module(embed USES engine)
+weir_module(embed USES admin)

@@ -6,8 +6,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "admin/admin_socket.h"
 #include "queue/admin.h"
-#include "queue/data_dir.h"
+
+enum { LOCK_PATIENCE_MS = 2000 };
 
 const char *weir_version(void) {
     return WEIR_BUILD_VERSION;
@@ -68,7 +70,7 @@ static bool lock_data_dir(weir *w, error *err) {
     const char *path = w->settings.data_dir ? w->settings.data_dir : needed ? "weir-data" : NULL;
     if (!path) return true;
     bool in_use = false;
-    w->data_dir_lock = data_dir_lock(path, &in_use, err);
+    w->data_dir_lock = admin_socket_lock_directory(path, LOCK_PATIENCE_MS, &in_use, err);
     if (w->data_dir_lock >= 0) w->data_dir = path;
     if (w->data_dir || needed || in_use) return w->data_dir != NULL;
     log_write(w->log, LOG_LEVEL_WARN,
@@ -92,6 +94,7 @@ static bool open_engine(weir *w, error *err) {
     if (w->host_loop && s->workers > 1)
         return error_set(err, ERROR_INVALID, "a host's loop runs one worker, not %zu", s->workers);
     if (w->host_loop && !(w->lent_loop = loop_create(w->host_loop, err))) return false;
+    if (!(w->taps = tap_set_create(err))) return false;
     engine_options options = {.listen = s->listen,
                               .tls_cert = s->tls_cert,
                               .tls_key = s->tls_key,
@@ -101,6 +104,7 @@ static bool open_engine(weir *w, error *err) {
                               .unsafe = s->unsafe,
                               .queue = w->queue,
                               .log = w->log,
+                              .observer = tap_set_observer(w->taps),
                               .loop = w->lent_loop};
     offers_connect(w, &options);
     w->engine = engine_create(&options, err);
@@ -109,11 +113,13 @@ static bool open_engine(weir *w, error *err) {
 
 static void close_parts(weir *w) {
     engine_free(w->engine);
+    tap_set_free(w->taps);
     if (w->queue) queue_close(w->queue);
     loop_close(w->lent_loop);
     if (w->data_dir_lock >= 0) close(w->data_dir_lock);
     logger_free(w->log);
     w->engine = NULL;
+    w->taps = NULL;
     w->queue = NULL;
     w->lent_loop = NULL;
     w->data_dir = NULL;
@@ -164,10 +170,25 @@ static void announce(const weir *w) {
               traits.durable ? "" : " (accepted events do not survive a crash)");
 }
 
+static admin_subject subject_of(const weir *w) {
+    return (admin_subject){.queue = w->queue, .engine = w->engine, .drained = w->drained};
+}
+
+static bool open_admin(weir *w, error *err) {
+    if (w->admin || (!w->data_dir && !w->settings.metrics)) return true;
+    admin_server_options options = {.subject = subject_of(w),
+                                    .taps = w->taps,
+                                    .data_dir = w->data_dir,
+                                    .metrics = w->settings.metrics,
+                                    .log = w->log};
+    w->admin = admin_server_create(&options, err);
+    return w->admin != NULL;
+}
+
 static bool start(weir *w, error *err) {
     if (w->started || w->stopped) return error_set(err, ERROR_INVALID, "a runtime starts only once");
     if (w->settings.watch && !w->watcher && !(w->watcher = watcher_create(w->engine, err))) return false;
-    if (!engine_start(w->engine, err)) return false;
+    if (!open_admin(w, err) || !engine_start(w->engine, err)) return false;
     w->started = true;
     announce(w);
     return true;
@@ -180,6 +201,19 @@ bool weir_start(weir *runtime, weir_error *out) {
 
 const char *weir_address(const weir *runtime) {
     return runtime->started ? engine_address(runtime->engine) : "";
+}
+
+char *weir_status(weir *runtime, weir_error *out) {
+    error err;
+    buffer json = {0};
+    admin_subject subject = subject_of(runtime);
+    char *text = NULL;
+    bool ok = is_loaded(runtime, &err) &&
+              admin_perform(&subject, &(admin_request){.verb = ADMIN_STATUS}, &json, &err) &&
+              ((text = slice_dup(buffer_slice(&json))) || error_no_memory(&err));
+    buffer_free(&json);
+    runtime_result(ok, &err, out);
+    return text;
 }
 
 void weir_free_text(char *text) {
@@ -210,7 +244,11 @@ static void halt(weir *w, int64_t timeout_ms) {
     if (atomic_exchange(&w->stopped, true)) return;
     watcher_free(w->watcher);
     w->watcher = NULL;
+    admin_server_end_reloads(w->admin);
     engine_drain(w->engine, timeout_ms);
+    w->drained = true;
+    admin_server_free(w->admin);
+    w->admin = NULL;
 }
 
 bool weir_stop(weir *runtime, int64_t timeout_ms, uint64_t *left, weir_error *out) {

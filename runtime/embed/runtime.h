@@ -1,6 +1,7 @@
 /* What stands behind a `weir *`: what this folder's files share. */
 #pragma once
 
+#include "admin/admin_server.h"
 #include "embed/settings.h"
 #include "embed/watcher.h"
 #include "engine/engine.h"
@@ -28,11 +29,13 @@ struct weir {
     int data_dir_lock;
     queue *queue;
     loop *lent_loop;
+    tap_set *taps;
     engine *engine;
 
     /* From the start on. */
     watcher *watcher;
-    _Atomic bool started, stopped;
+    admin_server *admin;
+    _Atomic bool started, stopped, drained;
 };
 
 /* Copies the message to `out` unless `ok`, which it returns. */

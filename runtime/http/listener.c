@@ -112,30 +112,32 @@ static void watch(timer *t) {
     uv_poll_start(&CONTAINER_OF(t, http_listener, rest)->poll, UV_READABLE, on_ready);
 }
 
-static bool start(http_listener *listener, error *err) {
-    if (!open_socket(listener->options.address, &listener->fd, err)) return false;
-    int status = uv_poll_init(loop_uv(listener->loop), &listener->poll, listener->fd);
+http_listener *http_listener_adopt(loop *l, int fd, const http_listener_options *options, error *err) {
+    http_listener *listener = malloc(sizeof *listener);
+    if (listener) *listener = (http_listener){.loop = l, .options = *options, .fd = fd, .rest.fire = watch};
+    int status = listener ? uv_poll_init(loop_uv(l), &listener->poll, fd) : UV_ENOMEM;
     if (status < 0) {
-        close(listener->fd);
-        return error_set(err, ERROR_UNAVAILABLE, "%s", uv_strerror(status));
+        error_format(err, listener ? ERROR_UNAVAILABLE : ERROR_NO_MEMORY, "cannot listen on %s: %s",
+                     options->address, uv_strerror(status));
+        close(fd);
+        free(listener);
+        return NULL;
     }
     listener->poll.data = listener;
-    note_address(listener);
+    snprintf(listener->address, sizeof listener->address, "%s", options->address);
     watch(&listener->rest);
-    return true;
+    return listener;
 }
 
 http_listener *http_listener_open(loop *l, const http_listener_options *options, error *err) {
-    http_listener *listener = malloc(sizeof *listener);
-    if (!listener) {
-        error_no_memory(err);
+    int fd;
+    if (!open_socket(options->address, &fd, err)) {
+        error_prefix(err, "cannot listen on %s", options->address);
         return NULL;
     }
-    *listener = (http_listener){.loop = l, .options = *options, .rest.fire = watch};
-    if (start(listener, err)) return listener;
-    error_prefix(err, "cannot listen on %s", options->address);
-    free(listener);
-    return NULL;
+    http_listener *listener = http_listener_adopt(l, fd, options, err);
+    if (listener) note_address(listener);
+    return listener;
 }
 
 const char *http_listener_address(const http_listener *listener) {

@@ -19,6 +19,10 @@ typedef struct {
 /* Blocks if HOST is a name that must be looked up. */
 http_listener *http_listener_open(loop *l, const http_listener_options *options, error *err);
 
+/* The same on a non-blocking socket that listens already, which it takes over even if it fails. `address`
+ * only names it in the log. */
+http_listener *http_listener_adopt(loop *l, int fd, const http_listener_options *options, error *err);
+
 /* What it is bound to, such as "127.0.0.1:41873" or "[::1]:8080". */
 const char *http_listener_address(const http_listener *listener);
 uint16_t http_listener_port(const http_listener *listener);

@@ -1,0 +1,1 @@
+weir_module(admin USES engine LINKS PkgConfig::CJSON)

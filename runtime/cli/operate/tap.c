@@ -1,0 +1,146 @@
+/* weir tap: prints events and attempts as they happen. */
+#include <inttypes.h>
+#include <signal.h>
+
+#include "cli/operate/session.h"
+#include "cli/terminal.h"
+#include "json/string.h"
+
+static terminal_style style_of(slice outcome) {
+    if (slice_is(outcome, "accepted") || slice_is(outcome, "delivered")) return STYLE_GOOD;
+    bool mild = slice_is(outcome, "dropped") || slice_is(outcome, "unmatched") ||
+                slice_is(outcome, "duplicate") || slice_is(outcome, "retry");
+    return mild ? STYLE_WARNING : STYLE_BAD;
+}
+
+static void add_member(session *s, const char *before, json_value line, const char *key) {
+    slice text = session_text(s, line, key);
+    if (!text.len) return;
+    buffer_add_text(&s->out, before);
+    terminal_add(&s->out, false, STYLE_PLAIN, text);
+}
+
+static void add_outputs(session *s, json_value line) {
+    json_cursor cursor = json_enter(json_member(line, SLICE("sent")));
+    const char *before = " -> ";
+    slice name;
+    for (json_value count; json_next(&cursor, &name, &count); before = ", ") {
+        buffer_printf(&s->out, "%s%.*s", before, SLICE_ARG(json_string_inside(name)));
+        if (!slice_is(count.text, "1")) buffer_printf(&s->out, " x%.*s", SLICE_ARG(count.text));
+    }
+    uint64_t replies = session_count(line, "replies");
+    if (replies)
+        buffer_printf(&s->out, "%s%" PRIu64 " %s", before, replies, replies == 1 ? "reply" : "replies");
+}
+
+static void add_line(session *s, json_value line, bool colour) {
+    enum { OUTCOME_WIDTH = sizeof "unavailable" };
+    slice outcome = session_text(s, line, "outcome");
+    uint64_t status = session_count(line, "status");
+    terminal_add(&s->out, colour, STYLE_FAINT,
+                 slice_skip(session_text(s, line, "time"), strlen("2026-03-01T")));
+    buffer_printf(&s->out, "  %-8.*s  ", SLICE_ARG(session_text(s, line, "kind")));
+    terminal_add(&s->out, colour, style_of(outcome), outcome);
+    buffer_printf(&s->out, "%*s", OUTCOME_WIDTH - (int)outcome.len, "");
+    if (status)
+        buffer_add_u64(&s->out, status);
+    else
+        buffer_add_text(&s->out, "---");
+    add_member(s, "  ", line, "type");
+    add_member(s, " ", line, "id");
+    add_member(s, " from ", line, "source");
+    add_member(s, " at ", line, "sink");
+    add_outputs(s, line);
+    add_member(s, ": ", line, "error");
+    buffer_add_char(&s->out, '\n');
+
+    json_value ev = json_member(line, SLICE("event"));
+    if (!ev.text.len) return;
+    buffer_add_text(&s->out, "    ");
+    session_add_json(s, ev);
+}
+
+static bool print_lines(session *s) {
+    bool colour = terminal_has_colour(stdout);
+    json_cursor cursor = json_enter(json_member(s->answer, SLICE("lines")));
+    for (json_value line; json_next(&cursor, NULL, &line);) {
+        if (s->json)
+            session_add_json(s, line);
+        else
+            add_line(s, line, colour);
+    }
+    if (!session_print(s)) return false;
+    uint64_t skipped = session_count(s->answer, "skipped");
+    if (skipped) cli_note("skipped %" PRIu64 " events and attempts, so as not to slow the traffic", skipped);
+    return true;
+}
+
+static bool open_tap(session *s, const admin_request *choice, uint64_t *id) {
+    if (!session_ask(s, choice)) return false;
+    *id = session_count(s->answer, "tap");
+    return true;
+}
+
+/* The signals wait while a read does, which is never long, so that the tap can be closed. */
+static bool read_lines(session *s, uint64_t id, bool *interrupted) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    bool ok = session_ask(s, &(admin_request){.verb = ADMIN_TAP_READ, .tap = id});
+    *interrupted = sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0;
+    sigprocmask(SIG_UNBLOCK, &signals, NULL);
+    return ok;
+}
+
+static bool follow(session *s, void *context) {
+    const admin_request *choice = context;
+    uint64_t id;
+    if ((choice->sink.len && !session_check_name(s, choice->sink)) || !open_tap(s, choice, &id)) return false;
+    cli_note("tapping; Ctrl-C ends it");
+    for (bool interrupted;;) {
+        if (!read_lines(s, id, &interrupted)) {
+            if (s->absent) break;
+            if (s->err.kind != ERROR_NOT_FOUND || !open_tap(s, choice, &id)) return false;
+            cli_note("the tap was not read for a long time; what happened meanwhile is skipped");
+        } else if (!print_lines(s)) {
+            session_ask(s, &(admin_request){.verb = ADMIN_TAP_CLOSE, .tap = id});
+            s->err.message[0] = '\0';
+            return false;
+        } else if (session_flag(s->answer, "ended")) {
+            break;
+        }
+        if (interrupted)
+            return !session_ask(s, &(admin_request){.verb = ADMIN_TAP_CLOSE, .tap = id}) || print_lines(s);
+    }
+    cli_note("weir has stopped");
+    return true;
+}
+
+static cli_status run(const cli_args *args) {
+    admin_request choice = {.verb = ADMIN_TAP_OPEN, .data = cli_has(args, "data")};
+    if (!session_selector(args, "type", &choice.type) || !session_selector(args, "sink", &choice.sink))
+        return CLI_WRONG_USAGE;
+    return session_run(args, SESSION_RUNNING, follow, &choice);
+}
+
+static const cli_flag flags[] = {
+    SESSION_DATA_DIR_FLAG,
+    {.name = "type", .argument = "GLOB", .help = "Only events whose type matches"},
+    {.name = "sink",
+     .argument = "NAME",
+     .help = "Only events with an output for this sink, and attempts at it"},
+    {.name = "data", .help = "Also print each whole event, with its data"},
+    {.name = "json", .help = "Print a JSON object on each line"},
+    {0},
+};
+
+const cli_command cli_tap = {
+    .name = "tap",
+    .summary = "Watch live events, their outcomes, and attempts to deliver them",
+    .details = "It skips events rather than slow the traffic, and says how many.",
+    .example = "weir tap --type 'shop.*' --data",
+    .flags = flags,
+    .run = run,
+};
