@@ -1,0 +1,14 @@
+#include "cli/rehearsal.h"
+
+trial *rehearsal_load(const cli_args *args) {
+    trial_options options = {.now_ms = clock_now_ms(NULL),
+                             .stub_env = cli_has(args, "stub-env"),
+                             .unsafe = cli_has(args, "unsafe"),
+                             .log.level = LOG_LEVEL_INFO};
+    error err;
+    trial *t = trial_create(&options, &err);
+    if (t && trial_load(t, args->operands[0], NULL, &err)) return t;
+    trial_free(t);
+    cli_fail("%s", err.message);
+    return NULL;
+}

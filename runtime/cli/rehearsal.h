@@ -1,0 +1,14 @@
+/* What `weir check` and `weir eval` share: the pipeline that is their first operand, loaded into a trial. */
+#pragma once
+
+#include "cli/command.h"
+#include "trial/trial.h"
+
+#define REHEARSAL_FLAGS                                                                  \
+    {.name = "stub-env", .help = "Stand in for variables and secrets that are unset"}, { \
+        .name = "unsafe", .help = "Give the script io, os, debug, ffi and C modules"     \
+    }
+
+/* The trial is not started, so nothing is delivered and no timer runs. It logs to standard error. NULL after
+ * saying why. */
+trial *rehearsal_load(const cli_args *args);
