@@ -61,8 +61,8 @@ static bool lay_ballast(database *db) {
     sqlite3_file *file = open_file(db, db->ballast_path,
                                    SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_MAIN_JOURNAL);
     if (!file) return false;
-    bool laid =
-        vfs_file_reserve(file, size + margin, margin) && file->pMethods->xTruncate(file, size) == SQLITE_OK;
+    bool laid = log_vfs_reserve(&db->layer, file, db->ballast_path, size + margin, margin) &&
+                file->pMethods->xTruncate(file, size) == SQLITE_OK;
     close_file(file);
     if (!laid) remove_ballast(db);
     return laid;
@@ -78,7 +78,8 @@ static void set_shortage(database *db, bool short_of_space) {
 
     sqlite3_file *log = NULL;
     sqlite3_file_control(db->handle, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
-    if (log && log->pMethods) vfs_file_reserve(log, db->options.log_bytes / 2, db->options.log_bytes / 8);
+    if (log && log->pMethods)
+        log_vfs_reserve(&db->layer, log, db->log_path, db->options.log_bytes / 2, db->options.log_bytes / 8);
 }
 
 void space_reserve(database *db) {

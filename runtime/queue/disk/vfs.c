@@ -2,9 +2,11 @@
 
 #include <endian.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/macros.h"
 
@@ -31,12 +33,27 @@ static sqlite3_file *below(sqlite3_file *file) {
     return (sqlite3_file *)(log_of(file) + 1);
 }
 
-bool vfs_file_reserve(sqlite3_file *file, int64_t size, int64_t step) {
+/* `fd` is a descriptor for `path`, which is opened if it is -1. */
+static bool reserve(const log_vfs *layer, sqlite3_file *file, const char *path, int *fd, int64_t size,
+                    int64_t step) {
     int chunk = (int)step;
-    sqlite3_int64 wanted = size;
     file->pMethods->xFileControl(file, SQLITE_FCNTL_CHUNK_SIZE, &chunk);
-    int status = file->pMethods->xFileControl(file, SQLITE_FCNTL_SIZE_HINT, &wanted);
-    return status == SQLITE_OK || status == SQLITE_NOTFOUND;
+    sqlite3_int64 wanted = (size + step - 1) / step * step;
+    if (!layer->real_files)
+        return file->pMethods->xFileControl(file, SQLITE_FCNTL_SIZE_HINT, &wanted) == SQLITE_OK;
+
+    /* Debian's SQLite answers that hint with a write to every block, and does not lend its descriptor. */
+    sqlite3_int64 held = 0;
+    if (file->pMethods->xFileSize(file, &held) == SQLITE_OK && held >= wanted) return true;
+    if (*fd < 0) *fd = open(path, O_RDWR | O_CLOEXEC);
+    return *fd >= 0 && posix_fallocate(*fd, held, wanted - held) == 0;
+}
+
+bool log_vfs_reserve(const log_vfs *layer, sqlite3_file *file, const char *path, int64_t size, int64_t step) {
+    int fd = -1;
+    bool reserved = reserve(layer, file, path, &fd, size, step);
+    if (fd >= 0) close(fd);
+    return reserved;
 }
 
 static int noting_failure(sqlite3_file *file, int status) {
@@ -63,8 +80,9 @@ static bool make_room(log_vfs *layer, const char *frame_header) {
     int64_t size = be32toh(pages) * layer->page_size;
     int64_t step = DATABASE_STEP_PAGES * layer->page_size;
     if (size <= layer->database_room) return true;
-    if (!vfs_file_reserve(layer->database, size, step)) return false;
-    layer->database_room = (size + step - 1) / step * step;
+    size = (size + step - 1) / step * step;
+    if (!reserve(layer, layer->database, layer->database_path, &layer->database_fd, size, step)) return false;
+    layer->database_room = size;
     return true;
 }
 
@@ -145,7 +163,10 @@ static const sqlite3_io_methods LOG_METHODS = {
 
 static int open_file(sqlite3_vfs *vfs, const char *path, sqlite3_file *file, int flags, int *out_flags) {
     log_vfs *layer = CONTAINER_OF(vfs, log_vfs, vfs);
-    if (flags & SQLITE_OPEN_MAIN_DB) layer->database = file;
+    if (flags & SQLITE_OPEN_MAIN_DB) {
+        layer->database = file;
+        layer->database_path = path;
+    }
     if (!(flags & SQLITE_OPEN_WAL)) return layer->below->xOpen(layer->below, path, file, flags, out_flags);
 
     log_file *log = log_of(file);
@@ -161,7 +182,10 @@ static int open_file(sqlite3_vfs *vfs, const char *path, sqlite3_file *file, int
 }
 
 bool log_vfs_init(log_vfs *layer, const char *below_name, int64_t page_size) {
-    *layer = (log_vfs){.below = sqlite3_vfs_find(below_name), .page_size = page_size};
+    *layer = (log_vfs){.below = sqlite3_vfs_find(below_name),
+                       .real_files = !below_name,
+                       .page_size = page_size,
+                       .database_fd = -1};
     if (!layer->below) return false;
     snprintf(layer->name, sizeof layer->name, "weir-%p", (void *)layer);
 
@@ -184,5 +208,7 @@ bool log_vfs_init(log_vfs *layer, const char *below_name, int64_t page_size) {
 }
 
 void log_vfs_finish(log_vfs *layer) {
-    if (layer->below) sqlite3_vfs_unregister(&layer->vfs);
+    if (!layer->below) return;
+    sqlite3_vfs_unregister(&layer->vfs);
+    if (layer->database_fd >= 0) close(layer->database_fd);
 }

@@ -14,7 +14,10 @@ typedef struct {
     sqlite3_vfs *below;
     char name[40];
     int64_t page_size;
+    bool real_files;
     sqlite3_file *database;
+    const char *database_path;
+    int database_fd;       /* Open until the end, because closing it would drop SQLite's lock. */
     int64_t database_room; /* What the file is known to have. Zero it when the file may have shrunk. */
     int failure; /* The errno of the last failed write or sync of the log, which SQLite loses in a commit. */
 } log_vfs;
@@ -25,5 +28,6 @@ bool log_vfs_init(log_vfs *layer, const char *below, int64_t page_size);
 /* Also for a zeroed one. */
 void log_vfs_finish(log_vfs *layer);
 
-/* Has the file system set aside at least `size` bytes for the file, in multiples of `step`. */
-bool vfs_file_reserve(sqlite3_file *file, int64_t size, int64_t step);
+/* Has the file system set aside at least `size` bytes for the file, in multiples of `step`. Not for the
+ * database. */
+bool log_vfs_reserve(const log_vfs *layer, sqlite3_file *file, const char *path, int64_t size, int64_t step);
