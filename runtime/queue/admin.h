@@ -22,6 +22,7 @@ typedef struct {
     uint64_t damaged; /* Bodies that failed their checksum, and were set aside. */
 
     bool paused, parked;
+    bool join; /* When it was last declared, it had a `max_open`. */
 } queue_stats;
 
 /* Visits each destination that is declared or holds anything, by name. */

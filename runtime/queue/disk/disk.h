@@ -12,3 +12,6 @@ typedef struct {
 } disk_options;
 
 queue *disk_queue_open(const queue_options *options, const disk_options *disk, error *err);
+
+/* Whether the directory holds a queue, for a caller that must not make one. */
+bool disk_queue_exists(const char *data_dir);

@@ -8,6 +8,8 @@
 #include "base/file.h"
 #include "queue/disk/database.h"
 
+#define FILE_NAME "queue.db"
+
 enum {
     APPLICATION_ID = 0x77656972, /* "weir" */
     FORMAT_VERSION = 1,
@@ -50,11 +52,18 @@ static bool name_files(database *db, const char *directory, error *err) {
     char *absolute = realpath(directory, NULL);
     if (!absolute) return error_errno(err, errno, "cannot use the data directory %s", directory);
     db->directory = absolute;
-    db->path = sqlite3_mprintf("%s/queue.db", absolute);
-    db->log_path = sqlite3_mprintf("%s/queue.db-wal", absolute);
-    db->journal_path = sqlite3_mprintf("%s/queue.db-journal", absolute);
-    db->ballast_path = sqlite3_mprintf("%s/queue.db-ballast", absolute);
+    db->path = sqlite3_mprintf("%s/" FILE_NAME, absolute);
+    db->log_path = sqlite3_mprintf("%s/" FILE_NAME "-wal", absolute);
+    db->journal_path = sqlite3_mprintf("%s/" FILE_NAME "-journal", absolute);
+    db->ballast_path = sqlite3_mprintf("%s/" FILE_NAME "-ballast", absolute);
     return (db->path && db->log_path && db->journal_path && db->ballast_path) || error_no_memory(err);
+}
+
+bool disk_queue_exists(const char *data_dir) {
+    char *path = sqlite3_mprintf("%s/" FILE_NAME, data_dir);
+    bool exists = path && access(path, F_OK) == 0;
+    sqlite3_free(path);
+    return exists;
 }
 
 static bool check_format(const database *db, int64_t application, int64_t version, error *err) {
@@ -162,10 +171,15 @@ bool database_open(database *db, const char *directory, const disk_options *opti
     /* A process that was killed may have left a commit that is readable but was never synced. A repeat
      * of its event must not be called a duplicate until it is safe. */
     space_checkpoint(db, true);
+    if (db->full) {
+        database_roll_back(&db->store);
+        space_run_short(db);
+    } else if (!db->store.failed) {
+        space_reserve(db);
+    }
     if (!report(db, err)) return false;
-    space_reserve(db);
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false, NULL);
-    return report(db, err) && file_sync_directory(db->directory, err);
+    return file_sync_directory(db->directory, err);
 }
 
 void database_probe(database *db) {

@@ -46,7 +46,8 @@ static queue_stats stats_of(ledger *l, account *a) {
                          .replaced_parts = a->counts.replaced_parts,
                          .damaged = a->counts.damaged,
                          .paused = a->in_force.paused,
-                         .parked = !a->in_force.declared};
+                         .parked = !a->in_force.declared,
+                         .join = a->in_force.max_open > 0};
 }
 
 static void census_step(ledger *l, ledger_job *job) {

@@ -61,6 +61,8 @@ static void assert_refused_untouched(rig *r, const char *reason) {
 }
 
 RIG_TEST(the_files_are_private_and_name_their_format) {
+    assert_true(disk_queue_exists(r->folder));
+    assert_false(disk_queue_exists(path_of(r, "elsewhere").text));
     rig_append(r, r->a, "1");
     const char *names[] = {"queue.db", "queue.db-wal", "queue.db-ballast"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
