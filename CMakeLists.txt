@@ -4,6 +4,7 @@ project(weir VERSION 0.0.1 DESCRIPTION "A CloudEvents runtime scripted in Lua" L
 option(WEIR_TESTS "Build the tests" OFF)
 option(WEIR_WERROR "Treat warnings as errors" OFF)
 option(WEIR_FUZZ "Build the libFuzzer programs too; needs clang and WEIR_TESTS" OFF)
+option(WEIR_LTO "Optimise across files, in optimised gcc builds without sanitizers" ON)
 set(WEIR_SANITIZE "" CACHE STRING "What to pass to -fsanitize, such as address,undefined or thread")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -15,6 +16,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Modules.cmake)
 
 add_subdirectory(runtime)
+include(cmake/Libraries.cmake)
 
 if(WEIR_TESTS)
   enable_testing()

@@ -18,6 +18,12 @@ target_compile_options(weir_flags INTERFACE
   -Wno-missing-field-initializers -Wno-overlength-strings
   $<$<BOOL:${WEIR_WERROR}>:-Werror>)
 
+string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
+set(WEIR_USES_LTO OFF)
+if(WEIR_LTO AND CMAKE_C_COMPILER_ID STREQUAL "GNU" AND build_type MATCHES "REL" AND NOT WEIR_SANITIZE)
+  set(WEIR_USES_LTO ON)
+endif()
+
 if(WEIR_SANITIZE)
   add_compile_options(-fsanitize=${WEIR_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${WEIR_SANITIZE})

@@ -1,10 +1,9 @@
-# Makes the target weir_llhttp: the system's library where there is one, or else the C sources that
-# Debian 12 ships in node-llhttp.
+# Sets `llhttp` to a target: the system's library where there is one, or else one built from the C sources
+# that Debian 12 ships in node-llhttp.
 
 pkg_check_modules(LLHTTP QUIET IMPORTED_TARGET libllhttp>=8.1)
 if(LLHTTP_FOUND)
-  add_library(weir_llhttp INTERFACE)
-  target_link_libraries(weir_llhttp INTERFACE PkgConfig::LLHTTP)
+  set(llhttp PkgConfig::LLHTTP)
   return()
 endif()
 
@@ -14,6 +13,7 @@ if(NOT LLHTTP_SOURCE_DIR OR NOT LLHTTP_HEADER_DIR)
   message(FATAL_ERROR "llhttp is missing. Install libllhttp-dev, or node-llhttp on Debian 12.")
 endif()
 
+set(llhttp weir_llhttp)
 add_library(weir_llhttp STATIC
   ${LLHTTP_SOURCE_DIR}/api.c ${LLHTTP_SOURCE_DIR}/http.c ${LLHTTP_SOURCE_DIR}/llhttp.c)
 target_include_directories(weir_llhttp SYSTEM PUBLIC ${LLHTTP_HEADER_DIR})

@@ -25,7 +25,7 @@ local function forbidden_includes(module, source)
   local allowed, found = reachable(module, {}), {}
   for included in ("\n" .. source):gmatch '\n%s*#%s*include%s*["<]([^">]+)' do
     local folder = folder_of(included)
-    local sees_lua = LUA_HEADERS[included] and module ~= "script" and manifest.modules[module].library_objects
+    local sees_lua = LUA_HEADERS[included] and module ~= "script" and manifest.modules[module].in_library
     if sees_lua or folder and not allowed[folder] then found[#found + 1] = included end
   end
   return found
@@ -70,13 +70,7 @@ end)
 
 describe("mutable globals", function()
   it("are absent from the library", function()
-    local objects = {}
-    for _, module in pairs(manifest.modules) do
-      for path in (module.library_objects or ""):gmatch "[^;]+" do
-        objects[#objects + 1] = path
-      end
-    end
-    assert.equal("", table.concat(mutable_symbols(objects), "\n"))
+    assert.equal("", table.concat(mutable_symbols { manifest.library_object }, "\n"))
   end)
 
   it("are noticed in each of their forms", function()
