@@ -81,6 +81,7 @@ void connection_close(server_connection *c) {
         server->options.limits->open_connections--;
     timer_stop(server->loop, &c->timer);
     loop_cancel(&c->resume);
+    loop_cancel(&c->flush);
     stream_close(&c->stream);
     buffer_free(&c->unsent);
     if (!c->with_owner) connection_release(c);
@@ -157,7 +158,14 @@ static void on_ready(stream *s) {
 
 static void on_resume(task *t) {
     server_connection *c = CONTAINER_OF(t, server_connection, resume);
-    if (c->state == CONNECTION_READING) on_ready(&c->stream);
+    if (c->state == CONNECTION_READING)
+        on_ready(&c->stream);
+    else if (c->state == CONNECTION_HANDLING && !c->with_owner)
+        connection_hand_over(c);
+}
+
+static void on_flush(task *t) {
+    connection_flush(CONTAINER_OF(t, server_connection, flush));
 }
 
 void http_server_adopt(http_server *server, int fd) {
@@ -169,7 +177,8 @@ void http_server_adopt(http_server *server, int fd) {
     *c = (server_connection){.server = server,
                              .stream = {.on_ready = on_ready, .on_closed = on_stream_closed},
                              .timer.fire = on_timer,
-                             .resume.run = on_resume};
+                             .resume.run = on_resume,
+                             .flush.run = on_flush};
     error ignored;
     if (!stream_open(&c->stream, server->loop, fd, server->options.tls, NULL, &ignored)) {
         free(c);
@@ -204,8 +213,11 @@ void http_server_drain(http_server *server, void (*on_drained)(void *context)) {
 void http_server_close(http_server *server) {
     if (!server) return;
     server->closed = true;
-    list_each (link, &server->connections)
-        connection_close(CONTAINER_OF(link, server_connection, link));
+    list_each (link, &server->connections) {
+        server_connection *c = CONTAINER_OF(link, server_connection, link);
+        if (c->flush.waits_in) connection_flush(c);
+        connection_close(c);
+    }
     timer_stop(server->loop, &server->look_for_room);
     loop_cancel(&server->report_drained);
     reader_pool_clear(&server->readers);

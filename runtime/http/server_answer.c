@@ -7,7 +7,8 @@
 #include "http/server_connection.h"
 
 enum {
-    LARGEST_SKIPPED_BODY = 64 << 10, /* Reading past an unwanted body of this size beats reconnecting. */
+    LARGEST_SKIPPED_BODY = 64 << 10,   /* Reading past an unwanted body of this size beats reconnecting. */
+    LARGEST_GATHERED_ANSWER = 8 << 10, /* A larger one is written at once, to spare the copy. */
     LINGER_MS = 5000,
     DATE_FRESH_MS = 250,
 };
@@ -30,28 +31,29 @@ static slice date_line(http_server *server) {
     return (slice){server->date_line, sizeof server->date_line - 1};
 }
 
-static void keep_unsent(server_connection *c, const outgoing *out) {
+/* Copies what is yet to be written. False if the connection is lost. */
+static bool keep(server_connection *c, const outgoing *out) {
     size_t len = out->first.len;
     for (size_t i = 0; i < out->count; i++)
         len += out->rest[i].len;
-    if (!buffer_reserve(&c->unsent, len)) return;
-    buffer_add(&c->unsent, out->first);
-    for (size_t i = 0; i < out->count; i++)
-        buffer_add(&c->unsent, out->rest[i]);
-}
-
-/* Writes what the socket takes, and copies the rest. False if the connection is lost. */
-static bool send_or_keep(server_connection *c, outgoing out) {
-    error ignored;
-    stream_status status = c->unsent.len ? STREAM_WAIT : stream_write(&c->stream, &out, &ignored);
-    if (status == STREAM_DONE) return true;
-    if (status == STREAM_WAIT) keep_unsent(c, &out);
-    if (status != STREAM_WAIT || c->unsent.failed) {
+    if (!buffer_reserve(&c->unsent, len)) {
         connection_close(c);
         return false;
     }
+    buffer_add(&c->unsent, out->first);
+    for (size_t i = 0; i < out->count; i++)
+        buffer_add(&c->unsent, out->rest[i]);
     budget_charge(c);
     return true;
+}
+
+/* Writes what the socket takes, and keeps the rest. */
+static bool send_or_keep(server_connection *c, outgoing out) {
+    error ignored;
+    stream_status status = c->unsent.len ? STREAM_WAIT : stream_write(&c->stream, &out, &ignored);
+    if (status == STREAM_WAIT) return keep(c, &out);
+    if (status != STREAM_DONE) connection_close(c);
+    return status == STREAM_DONE;
 }
 
 void connection_invite_body(server_connection *c) {
@@ -96,6 +98,7 @@ static void after_answer(server_connection *c) {
 }
 
 void connection_flush(server_connection *c) {
+    loop_cancel(&c->flush);
     outgoing out = {.first = slice_skip(buffer_slice(&c->unsent), c->unsent_start)};
     error ignored;
     stream_status status = stream_write(&c->stream, &out, &ignored);
@@ -167,13 +170,18 @@ static void answer(server_connection *c, int status, slice header_lines, slice m
 
     bool asked_for_head = c->reader && slice_equal(c->reader->message.method, SLICE("HEAD"));
     if (!body_len || asked_for_head || !status_has_body(status)) count = 0;
-    if (!send_or_keep(c, (outgoing){buffer_slice(head), body, count})) return;
+    outgoing out = {buffer_slice(head), body, count};
+    bool gather = head->len + body_len <= LARGEST_GATHERED_ANSWER;
+    if (!(gather ? keep(c, &out) : send_or_keep(c, out))) return;
     if (!c->unsent.len) {
         after_answer(c);
         return;
     }
     c->state = CONNECTION_WRITING;
-    stream_watch(&c->stream, false, true);
+    if (gather)
+        loop_defer(c->server->loop, &c->flush);
+    else
+        stream_watch(&c->stream, false, true);
     connection_allow(c, c->server->options.limits->read_ms);
 }
 

@@ -1,5 +1,8 @@
 /* What the server's files share. server.c keeps the connections, server_request.c reads requests,
- * server_answer.c writes answers, and server_budget.c shares out limits.buffered. */
+ * server_answer.c writes answers, and server_budget.c shares out limits.buffered.
+ *
+ * A turn of the loop reads all its requests, then handles them all, then writes their answers. Each kind of
+ * work then finds its code in the processor's caches, and a peer is woken once for many answers. */
 #pragma once
 
 #include "http/reader_pool.h"
@@ -28,7 +31,7 @@ struct http_server {
 
 typedef enum {
     CONNECTION_READING,   /* Or idle, when it has no reader. */
-    CONNECTION_HANDLING,  /* The owner has the request. */
+    CONNECTION_HANDLING,  /* The owner has the request, or gets it in this turn. */
     CONNECTION_WRITING,   /* The socket has yet to take some of the answer. */
     CONNECTION_LINGERING, /* The last answer is out. Closing over unread input would destroy it. */
     CONNECTION_CLOSED,
@@ -52,7 +55,7 @@ typedef struct {
 
     int64_t deadline_ms; /* While paused, the time that was left. */
     timer timer;
-    task resume;
+    task resume, flush;
     list_link link, busy_link, paused_link;
 } server_connection;
 
@@ -73,6 +76,9 @@ void connection_allow(server_connection *c, int64_t ms);
 
 /* Reads and handles what has arrived, up to one request. */
 void connection_read(server_connection *c);
+
+/* Gives a whole request to the owner. */
+void connection_hand_over(server_connection *c);
 
 /* Once an answer is out: on to the next request. */
 void connection_await_request(server_connection *c);

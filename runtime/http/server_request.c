@@ -111,6 +111,10 @@ static void take_request(server_connection *c) {
     describe(c);
     budget_charge(c);
     c->state = CONNECTION_HANDLING;
+    loop_defer(c->server->loop, &c->resume);
+}
+
+void connection_hand_over(server_connection *c) {
     c->with_owner = true;
     c->server->options.on_request(c->server->options.context, &c->exchange);
 }
