@@ -4,12 +4,13 @@ local Client = require "support.client"
 local Process = require "support.process"
 local files = require "support.files"
 local json = require "support.json"
+local wait = require "support.wait"
 
 ---@class support.ServerOptions
 ---@field flags? table<string, any> By name without the dashes. `true` is a switch; `false` removes a default.
 ---@field env? table<string, any> A receiver stands for its URL.
 ---@field files? table<string, string> Written beside an inline pipeline.
----@field under? any[] A command to run it under, such as taskset.
+---@field under? any[] A command to run it and its `cli` under, such as taskset.
 
 ---@class support.Server: support.Client
 ---@field url string
@@ -129,7 +130,11 @@ end
 ---Runs a command, such as `server:cli("dlq", "list")`, on this server's data directory, to its end.
 function Server:cli(...)
   local env = merged(self.options.env, { WEIR_DATA_DIR = self.data_dir })
-  return Process.run({ Server.program, ... }, { env = env, cwd = self.dir })
+  local command = merged(self.options.under)
+  for _, word in ipairs { Server.program, ... } do
+    command[#command + 1] = word
+  end
+  return Process.run(command, { env = env, cwd = self.dir })
 end
 
 ---`weir status --json`, decoded.
@@ -137,6 +142,46 @@ function Server:status()
   local result = self:cli("status", "--json")
   assert(result.code == 0, result.stderr)
   return json.decode(result.stdout)
+end
+
+local function destinations_in(status)
+  return merged(status.sinks, status.joins, { ["@pipeline"] = status.pipeline })
+end
+
+---Waits until `weir status` shows these counts for a destination, and returns all that it shows for it.
+---@param counts table<string, any> Such as { backlog = 0, dead = 1 }.
+function Server:wait_for_counts(name, counts)
+  local shown
+  local reached = pcall(wait.until_true, "counts", function()
+    shown = destinations_in(self:status())[name]
+    for field, value in pairs(counts) do
+      if shown[field] ~= value then return wait.sleep(0.03) end
+    end
+    return true
+  end)
+  if reached then return shown end
+  error(("%s never had %s, but %s"):format(name, json.encode(counts), json.encode(shown)), 2)
+end
+
+---Waits until every backlog is empty, and returns the status.
+function Server:drain()
+  return wait.until_true("every backlog to drain", function()
+    local status = self:status()
+    for _, counts in pairs(destinations_in(status)) do
+      if counts.backlog > 0 then return wait.sleep(0.03) end
+    end
+    return status
+  end)
+end
+
+---The lines of `weir dlq list --json`, with these further arguments, decoded.
+function Server:dead_letters(...)
+  local result, letters = self:cli("dlq", "list", "--json", ...), {}
+  assert(result.code == 0, result.stderr)
+  for line in result.stdout:gmatch "[^\n]+" do
+    letters[#letters + 1] = json.decode(line)
+  end
+  return letters
 end
 
 return Server
