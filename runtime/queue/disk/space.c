@@ -8,8 +8,9 @@
 #include "queue/disk/database.h"
 
 enum {
-    VACUUM_STEP_PAGES = 256,
-    SHORT_VACUUM_STEP_PAGES = 64,
+    LONG_STEP_PAGES = 256,
+    SHORT_STEP_PAGES = 32,
+    MANY_FREE_BYTES = 128 << 20,
     /* Free pages below these amounts are kept for the next entries. */
     IDLE_SLACK_BYTES = 1 << 20,
     BUSY_SLACK_BYTES = 32 << 20,
@@ -119,7 +120,8 @@ bool space_give_back(database *db, bool idle) {
     if (db->short_of_space) slack = 0;
     if (free_bytes <= slack) return false;
 
-    int step = db->short_of_space ? SHORT_VACUUM_STEP_PAGES : VACUUM_STEP_PAGES;
+    /* SQLite searches the whole list of free pages for each one that it gives back. */
+    int step = db->short_of_space || free_bytes > MANY_FREE_BYTES ? SHORT_STEP_PAGES : LONG_STEP_PAGES;
     database_run(db, "PRAGMA incremental_vacuum(%d)", step);
     bool more = free_bytes - step * page_size > slack;
     /* The file shrinks only in a checkpoint. */

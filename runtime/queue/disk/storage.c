@@ -12,7 +12,7 @@ enum {
     MOST_ROUND_BYTES = 4 << 20,
     ENTRY_OVERHEAD_BYTES = 128,
     CHORES_MS = 1000,
-    NEXT_STEP_MS = 5,
+    BUSY_REST = 9, /* Under load, each step of the chores is followed by this many times as long a rest. */
     RETRY_MS = 250,
     EXPIRY_STEP = 1000,
 };
@@ -187,10 +187,14 @@ static void do_chores(disk_queue *d) {
     bool more = db->store.table->expire_marks(&db->store, l->now_ms, EXPIRY_STEP) == EXPIRY_STEP;
     if (d->failing) database_probe(db);
     bool saved = save(d);
-    if (saved) more |= space_give_back(db, now_ns > d->active_at_ns + (uint64_t)CHORES_MS / 2 * NS_PER_MS);
+    bool idle = now_ns > d->active_at_ns + (uint64_t)CHORES_MS / 2 * NS_PER_MS;
+    if (saved) more |= space_give_back(db, idle);
     space_try_recovery(db);
     storage_report_health(d);
-    d->chores_at_ns = ns_from_now(more && saved ? NEXT_STEP_MS : l->queue.healthy ? CHORES_MS : RETRY_MS);
+    d->chores_at_ns = ns_from_now(l->queue.healthy ? CHORES_MS : RETRY_MS);
+    if (!more || !saved) return;
+    uint64_t end_ns = clock_steady_ns();
+    d->chores_at_ns = MIN(d->chores_at_ns, end_ns + (end_ns - now_ns) * (idle ? 1 : BUSY_REST));
 }
 
 static void do_round(disk_queue *d, round_work *work) {

@@ -33,12 +33,16 @@ static sqlite3_file *below(sqlite3_file *file) {
     return (sqlite3_file *)(log_of(file) + 1);
 }
 
+static int64_t round_up(int64_t size, int64_t step) {
+    return (size + step - 1) / step * step;
+}
+
 /* `fd` is a descriptor for `path`, which is opened if it is -1. */
 static bool reserve(const log_vfs *layer, sqlite3_file *file, const char *path, int *fd, int64_t size,
                     int64_t step) {
     int chunk = (int)step;
     file->pMethods->xFileControl(file, SQLITE_FCNTL_CHUNK_SIZE, &chunk);
-    sqlite3_int64 wanted = (size + step - 1) / step * step;
+    sqlite3_int64 wanted = round_up(size, step);
     if (!layer->real_files)
         return file->pMethods->xFileControl(file, SQLITE_FCNTL_SIZE_HINT, &wanted) == SQLITE_OK;
 
@@ -78,12 +82,16 @@ static bool make_room(log_vfs *layer, const char *frame_header) {
     uint32_t pages;
     memcpy(&pages, frame_header + 4, sizeof pages);
     int64_t size = be32toh(pages) * layer->page_size;
-    int64_t step = DATABASE_STEP_PAGES * layer->page_size;
     if (size <= layer->database_room) return true;
-    size = (size + step - 1) / step * step;
-    if (!reserve(layer, layer->database, layer->database_path, &layer->database_fd, size, step)) return false;
-    layer->database_room = size;
-    return true;
+    /* A whole step if there is room for one; else no more than it needs, which may be nothing. */
+    const int64_t steps[] = {DATABASE_STEP_PAGES * layer->page_size, layer->page_size};
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        if (!reserve(layer, layer->database, layer->database_path, &layer->database_fd, size, steps[i]))
+            continue;
+        layer->database_room = round_up(size, steps[i]);
+        return true;
+    }
+    return false;
 }
 
 static int log_write_bytes(sqlite3_file *file, const void *bytes, int size, sqlite3_int64 offset) {

@@ -231,6 +231,16 @@ RIG_TEST(deliveries_are_recorded_even_if_another_program_takes_the_ballast_too) 
     assert_int_equal(rig_append(r, r->b, "x"), QUEUE_STORED);
 }
 
+RIG_TEST(a_queue_that_was_stopped_before_the_disk_filled_can_still_record_deliveries) {
+    append_kilobytes(r, 0, 300);
+    rig_restart(r);
+    rig_restart(r);
+    controls(r)->capacity = 0;
+    rig_settle_all(r, rig_fetch(r, r->a), (queue_settlement){.verdict = QUEUE_FAILED});
+    rig_lose_power(r, POWER_FORGETS);
+    assert_int_equal(rig_stats(r, r->a).backlog, 0);
+}
+
 /* ---- Space ---- */
 
 RIG_TEST(space_is_reused_and_given_back_after_a_backlog_drains) {
@@ -260,6 +270,7 @@ int main(void) {
         FAULT_CASE(a_disk_that_the_backlog_has_filled_recovers_as_it_drains),
         FAULT_CASE(a_failing_sink_can_be_retried_and_buried_on_a_full_disk_and_across_a_restart),
         FAULT_CASE(deliveries_are_recorded_even_if_another_program_takes_the_ballast_too),
+        FAULT_CASE(a_queue_that_was_stopped_before_the_disk_filled_can_still_record_deliveries),
         FAULT_CASE(space_is_reused_and_given_back_after_a_backlog_drains),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
