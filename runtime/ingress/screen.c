@@ -67,6 +67,12 @@ static bool webhook_takes(const plan_webhook *webhook, slice method) {
            (webhook->has_respond && slice_is(method, "GET"));
 }
 
+static bool refuse_webhook_method(ingress *in, const plan_webhook *webhook, responder reply) {
+    slice allowed = webhook->has_respond ? SLICE("Allow: GET, POST, PUT, PATCH, OPTIONS\r\n")
+                                         : SLICE("Allow: POST, PUT, PATCH, OPTIONS\r\n");
+    return refuse(in, reply, 405, allowed, "this webhook does not take that method");
+}
+
 bool ingress_screen(ingress *in, const script_request *head, bool draining, responder reply) {
     const plan *p = in->plan;
     bool reads = slice_is(head->method, "GET") || slice_is(head->method, "HEAD");
@@ -75,11 +81,12 @@ bool ingress_screen(ingress *in, const script_request *head, bool draining, resp
     if (slice_is(head->method, "OPTIONS")) return answer_handshake(head, reply);
 
     const plan_webhook *webhook = plan_webhook_at(p, head->path);
-    if (webhook && webhook_takes(webhook, head->method))
+    if (webhook && !webhook_takes(webhook, head->method)) return refuse_webhook_method(in, webhook, reply);
+    if (webhook)
         return webhook->verify.kind == PLAN_VERIFY_NONE &&
                refuse_strangers(in, head, p->bearer_tokens, reply);
 
-    const blob_store *store = reads && !webhook ? download_store_at(p, head->path) : NULL;
+    const blob_store *store = reads ? download_store_at(p, head->path) : NULL;
     if (store) return refuse_strangers(in, head, (plan_texts){&store->token, store->token.len > 0}, reply);
 
     if (!slice_is(head->method, "POST"))

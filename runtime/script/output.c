@@ -39,9 +39,20 @@ static int64_t check_delay(lua_State *L, int index, const char *what) {
     return after ? arguments_duration(L, after, what) : 0;
 }
 
+/* The outbox of a webhook's function is never committed: it only carries the events that it returns. */
+static run *run_of_output(lua_State *L, const char *what) {
+    run *r = run_of_job(L, what);
+    if (UNLIKELY(r->job->kind == SCRIPT_WEBHOOK)) {
+        vm_raise(L,
+                 "%s cannot be used in a webhook's function; return the events, and route them with weir.on",
+                 what);
+    }
+    return r;
+}
+
 static int send_event(lua_State *L) {
     static const char *const options[] = {"after", "path", "query", NULL};
-    run *r = run_of_job(L, "sink:send");
+    run *r = run_of_output(L, "sink:send");
     size_t position = object_check_self(L, r->script, OBJECT_SINK, "sink:send(ev)");
     const plan_sink *sink = &r->script->plan.sinks[position];
     event *ev = event_object_for_output(L, r, 2, "sink:send");
@@ -59,7 +70,7 @@ static int send_event(lua_State *L) {
 
 static int emit_event(lua_State *L) {
     static const char *const options[] = {"after", "path", NULL};
-    run *r = run_of_job(L, "weir.emit");
+    run *r = run_of_output(L, "weir.emit");
     event *ev = event_object_for_output(L, r, 1, "weir.emit");
     int64_t delay_ms = 0;
     slice path = {0};
@@ -75,10 +86,7 @@ static int emit_event(lua_State *L) {
 }
 
 static int reply_event(lua_State *L) {
-    run *r = run_of_job(L, "weir.reply");
-    if (UNLIKELY(r->job->kind == SCRIPT_WEBHOOK)) {
-        vm_raise(L, "a webhook's function cannot reply; return its events, and word the answer with respond");
-    }
+    run *r = run_of_output(L, "weir.reply");
     if (UNLIKELY(!lua_isnoneornil(L, 2))) vm_raise(L, "weir.reply takes one event; call it once for each");
     event *ev = event_object_for_output(L, r, 1, "weir.reply");
     error err;
