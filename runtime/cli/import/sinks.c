@@ -41,7 +41,8 @@ const policy *policy_read(importer *im, const document_node *delivery, const pol
     policy *p = delivery->count ? importer_allocate(im, sizeof *p) : NULL;
     if (!p) return inherited ? inherited : &standard;
 
-    importer_omit_others(im, delivery, "retry backoffPolicy backoffDelay timeout format deadLetterSink");
+    importer_omit_others(im, delivery,
+                         "retry backoffPolicy backoffDelay backoffMax timeout format deadLetterSink");
     *p = (policy){.delay_ms = DEFAULT_DELAY_MS, .owner = im->current};
     slice retry = importer_text(im, delivery, "retry");
     if (retry.len && !slice_to_u64(retry, &p->retries))
@@ -51,6 +52,8 @@ const policy *policy_read(importer *im, const document_node *delivery, const pol
     p->linear = read_either(im, delivery, "backoffPolicy", "exponential", "linear");
     p->structured = read_either(im, delivery, "format", "binary", "json");
     read_duration(im, delivery, "backoffDelay", &p->delay_ms);
+    read_duration(im, delivery, "backoffMax", &p->cap_ms);
+    if (p->cap_ms) p->delay_ms = MIN(p->delay_ms, p->cap_ms);
     read_duration(im, delivery, "timeout", &p->timeout_ms);
     p->dead_letters = destination_read(im, document_get(delivery, "deadLetterSink"), "");
     if (p->dead_letters.inside) destination_loop_back(im, &p->dead_letters);
@@ -83,6 +86,7 @@ static code *retry_option(importer *im, const policy *p) {
     if (!p->retries) return retry;
     code_set(c, retry, SLICE("backoff"), code_string(c, p->linear ? SLICE("linear") : SLICE("exponential")));
     code_set(c, retry, SLICE("base"), duration(im, p->delay_ms));
+    if (p->cap_ms) return code_set(c, retry, SLICE("cap"), duration(im, p->cap_ms));
     int64_t longest = longest_wait_ms(p);
     return longest > DEFAULT_CAP_MS ? code_set(c, retry, SLICE("cap"), duration(im, longest)) : retry;
 }

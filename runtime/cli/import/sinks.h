@@ -7,6 +7,7 @@ typedef struct policy {
     uint64_t retries;
     bool linear, structured;
     int64_t delay_ms;
+    int64_t cap_ms;     /* 0 for none. */
     int64_t timeout_ms; /* 0 for weir's default. */
     destination dead_letters;
     const resource *owner;

@@ -85,6 +85,10 @@ TEST(waits_beyond_weirs_usual_cap_are_kept) {
     assert_lua("base = \"2m\", cap = \"16m\" }");
     import(TRIGGER("t") TO_URL "  delivery: {retry: 2000000000, backoffDelay: PT1S}\n");
     assert_lua("cap = \"24h\"");
+    import(TRIGGER("t") TO_URL "  delivery: {retry: 30, backoffDelay: PT1S, backoffMax: PT10M}\n");
+    assert_lua("base = \"1s\", cap = \"10m\" }");
+    import(TRIGGER("t") TO_URL "  delivery: {retry: 3, backoffDelay: PT9S, backoffMax: PT2S}\n");
+    assert_lua("base = \"2s\", cap = \"2s\" }");
 }
 
 TEST(empty_filters_pass_everything_and_filters_overrides_filter) {
