@@ -90,7 +90,7 @@ end
 ---Starts it, also after `stop` or `kill`, and waits until it listens. The port is new each time.
 ---@param changes? support.ServerOptions
 function Server:start(changes)
-  local origin = self:spawn(changes):wait_for "listening on (https?://%S-:%d+)[^\n]*\n"
+  local origin = self:spawn(changes):wait_for "listening on (https?://%S+:%d+)[^\n]*\n"
   self.port = tonumber(origin:match "%d+$") --[[@as integer]]
   self.url = origin:match "^%a+" .. "://127.0.0.1:" .. self.port
   return self
