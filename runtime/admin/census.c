@@ -23,7 +23,7 @@ static void complete(const admin_subject *subject, census_entry *entry, int64_t 
     const queue_stats *stats = &entry->stats;
     entry->name = queue_destination_name(stats->destination);
     entry->kind = slice_is(entry->name, QUEUE_PIPELINE) ? DESTINATION_PIPELINE
-                  : stats->open_groups                  ? DESTINATION_JOIN
+                  : stats->join                         ? DESTINATION_JOIN
                                                         : DESTINATION_SINK;
     entry->oldest_age_ms = stats->oldest_ms ? MAX(now_ms - stats->oldest_ms, 0) : 0;
     if (subject->engine)

@@ -102,7 +102,7 @@ static void add_traffic(family *f, const engine_report *r) {
     begin(f, "events_total", "counter", "Events, by where they came from and what became of them.");
     add_fates(f, SLICE("received"), received);
     add_fates(f, SLICE("internal"), internal);
-    add_single(f, "errors_in_scripts_total", "counter", "Handlers that threw or spent a budget.",
+    add_single(f, "handler_errors_total", "counter", "Handlers that threw or spent a budget.",
                received->events[FATE_CRASHED] + internal->events[FATE_CRASHED]);
 
     begin(f, "request_duration_seconds", "histogram", "From a whole request to its answer.");

@@ -10,6 +10,7 @@
 #include "base/suggest.h"
 #include "base/timestamp.h"
 #include "cli/terminal.h"
+#include "queue/disk/disk.h"
 #include "json/string.h"
 
 enum { LOCK_PATIENCE_MS = 5000 };
@@ -33,14 +34,6 @@ static void pass_log_on(void *context, log_level level, const char *message) {
     (void)context;
     (void)level;
     cli_note("%s", message);
-}
-
-static bool disk_queue_exists(const char *data_dir) {
-    buffer path = {0};
-    buffer_printf(&path, "%s/queue.db", data_dir);
-    bool exists = access(buffer_text(&path), F_OK) == 0;
-    buffer_free(&path);
-    return exists;
 }
 
 static bool open_stopped(session *s) {

@@ -81,40 +81,40 @@ static bool open_tap(session *s, const admin_request *choice, uint64_t *id) {
     return true;
 }
 
-/* The signals wait while a read does, which is never long, so that the tap can be closed. */
-static bool read_lines(session *s, uint64_t id, bool *interrupted) {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    bool ok = session_ask(s, &(admin_request){.verb = ADMIN_TAP_READ, .tap = id});
-    *interrupted = sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0;
-    sigprocmask(SIG_UNBLOCK, &signals, NULL);
-    return ok;
+static volatile sig_atomic_t interrupted;
+
+static void on_stop_signal(int number) {
+    (void)number;
+    interrupted = 1;
+}
+
+/* A read never takes long, so the first signal can wait for the tap to be closed. A second one does not. */
+static void catch_stop_signals(void) {
+    struct sigaction action = {.sa_handler = on_stop_signal, .sa_flags = (int)(SA_RESTART | SA_RESETHAND)};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
 }
 
 static bool follow(session *s, void *context) {
     const admin_request *choice = context;
     uint64_t id;
     if ((choice->sink.len && !session_check_name(s, choice->sink)) || !open_tap(s, choice, &id)) return false;
+    catch_stop_signals();
     cli_note("tapping; Ctrl-C ends it");
-    for (bool interrupted;;) {
-        if (!read_lines(s, id, &interrupted)) {
-            if (s->absent) break;
-            if (s->err.kind != ERROR_NOT_FOUND || !open_tap(s, choice, &id)) return false;
-            cli_note("the tap was not read for a long time; what happened meanwhile is skipped");
-        } else if (!print_lines(s)) {
+    for (bool ended = false; !ended;) {
+        if (session_ask(
+                s, &(admin_request){.verb = interrupted ? ADMIN_TAP_CLOSE : ADMIN_TAP_READ, .tap = id})) {
+            ended = session_flag(s->answer, "ended");
+            if (print_lines(s)) continue;
             session_ask(s, &(admin_request){.verb = ADMIN_TAP_CLOSE, .tap = id});
-            s->err.message[0] = '\0';
+            s->err = (error){0}; /* Printing has said why it failed. */
             return false;
-        } else if (session_flag(s->answer, "ended")) {
-            break;
         }
-        if (interrupted)
-            return !session_ask(s, &(admin_request){.verb = ADMIN_TAP_CLOSE, .tap = id}) || print_lines(s);
+        if (s->absent) break;
+        if (s->err.kind != ERROR_NOT_FOUND || !open_tap(s, choice, &id)) return false;
+        cli_note("the tap was not read for a long time; what happened meanwhile is skipped");
     }
-    cli_note("weir has stopped");
+    if (!interrupted) cli_note("weir has stopped");
     return true;
 }
 
