@@ -7,6 +7,7 @@
 enum {
     LINE_BYTES = 4 << 20,
     ALL_LINES_BYTES = 8 << 20,
+    FRESH_MS = 500, /* A fetcher has this long to come for a new run. */
     /* Settled runs stay in memory until that is saved. While saves fail, reading stops here. */
     MOST_UNSAVED_BYTES = 16 << 20,
 };
@@ -230,6 +231,7 @@ void ledger_read_ahead(ledger *l) {
 
 static void trim(ledger *l, account *a) {
     for (run *r; (r = run_at(a->runs.last)) && !r->touched && r->waiting == r->left;) {
+        if (l->now_ms - r->committed_ms < FRESH_MS) return;
         uncount_waiting(l, a, r->left, run_footprint(r));
         a->unread = true;
         a->read_up_to = r->id - 1;

@@ -186,7 +186,7 @@ static queue_item *sort_by_id(queue_item *items) {
 
 static void take_aged(ledger *l, haul *h) {
     row_place passed = {.ms = INT64_MIN};
-    stream streams[2] = {stream_begin(l, h, &passed, false), {.due_ms = QUEUE_NEVER}};
+    stream streams[2] = {stream_begin(l, h, &passed, false), {.passed = &passed, .due_ms = QUEUE_NEVER}};
     merge(l, h, streams, MIN(h->fetch->since_at_most_ms, INT64_MAX / 2) - h->held_ms);
 }
 

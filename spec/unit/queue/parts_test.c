@@ -70,7 +70,7 @@ TEST(the_memory_store_undoes_a_transaction_that_failed) {
     t->roll_back(s);
 
     stored_row row;
-    slice body;
+    slice body = {0};
     assert_true(t->row_with_key(s, 1, SLICE("k"), false, &row) && t->row_body(s, row.id, &body));
     assert_int_equal(row.attempts, 1);
     assert_slice(body, "body");
