@@ -11,6 +11,23 @@ size_t utf8_encode(uint32_t code_point, char out[4]);
 
 bool utf8_valid(slice s);
 
+/* Whether every byte is printable ASCII or a space, as nearly every attribute's are. Quick. */
+static inline bool utf8_is_plain(slice s) {
+    const uint64_t ones = 0x0101010101010101U;
+    uint64_t word = ones * ' ', outside = 0;
+    if (s.len < sizeof word) {
+        for (size_t i = 0; i < s.len; i++)
+            outside |= (unsigned char)(s.ptr[i] - ' ') >= 0x7F - ' ';
+        return !outside;
+    }
+    /* The last word may overlap the one before it. */
+    for (size_t i = 0; i < s.len; i += sizeof word) {
+        memcpy(&word, s.ptr + MIN(i, s.len - sizeof word), sizeof word);
+        outside |= word | (word - ones * ' ') | (word + ones);
+    }
+    return !(outside & ones * 0x80);
+}
+
 /* Whether it moves a cursor, starts a line or turns the direction of writing. */
 bool utf8_is_control(uint32_t c);
 

@@ -1,4 +1,5 @@
 /* weir run: a host like any other, on weir.h alone. The main thread only waits for signals. */
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -77,6 +78,14 @@ static void allow_all_descriptors(void) {
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+/* By default glibc hands a batch's buffers back to the system, and faults them in again for the next. */
+static void keep_freed_memory(void) {
+#ifdef M_TRIM_THRESHOLD
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+#endif
+}
+
 static cli_status serve(weir *runtime, const cli_args *args) {
     sigset_t signals;
     sigemptyset(&signals);
@@ -87,6 +96,7 @@ static cli_status serve(weir *runtime, const cli_args *args) {
     /* A file size limit should fail the write, as a full disk does, and not end the process. */
     signal(SIGXFSZ, SIG_IGN);
     allow_all_descriptors();
+    keep_freed_memory();
 
     weir_error err;
     if (!weir_load_file(runtime, args->operands[0], &err) || !weir_start(runtime, &err))

@@ -13,6 +13,7 @@ typedef struct {
 struct data_rooms {
     room texts[2], insert, notes;
     bool turn; /* Which of `texts` is free. */
+    json_outline *outline;
 };
 
 static struct data_rooms *rooms_of(event *ev) {
@@ -47,6 +48,7 @@ static bool store(event *ev, const slice *parts, size_t count, error *err) {
     if (!rooms || !room_fill(&rooms->texts[rooms->turn], parts, count, ev->arena, &ev->data.bytes))
         return error_no_memory(err);
     rooms->turn = !rooms->turn;
+    if (rooms->outline) rooms->outline->count = 0;
     ev->data.edit = (json_splice){0};
     ev->data.notes = NULL;
     return true;
@@ -127,8 +129,20 @@ void event_remove_data(event *ev) {
     ev->spelling = (slice){0};
 }
 
+/* A script that follows one path usually follows several. */
+static bool outlined_root(event *ev, json_value *root, error *err) {
+    if (!event_data_json(ev, root, err)) return false;
+    struct data_rooms *rooms = rooms_of(ev);
+    if (rooms && !rooms->outline) {
+        rooms->outline = arena_alloc(ev->arena, sizeof *rooms->outline);
+        if (rooms->outline) rooms->outline->count = 0;
+    }
+    root->outline = rooms ? rooms->outline : NULL;
+    return true;
+}
+
 bool event_get_path(event *ev, json_path path, json_value *out, error *err) {
-    if (!event_data_json(ev, out, err)) return false;
+    if (!outlined_root(ev, out, err)) return false;
     *out = json_find(*out, path);
     return true;
 }
@@ -147,7 +161,7 @@ static bool start_edit(event *ev, json_splice splice, error *err) {
 /* Sets the value to `json`, or removes it when that is NULL. */
 static bool edit_path(event *ev, json_path path, const slice *json, error *err) {
     json_value root;
-    if (!event_data_json(ev, &root, err)) return false;
+    if (!outlined_root(ev, &root, err)) return false;
     char storage[512];
     buffer insert = buffer_on(storage, sizeof storage);
     json_splice splice;

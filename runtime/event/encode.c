@@ -93,18 +93,24 @@ static void write_line(buffer *lines, slice name, slice text, header_values styl
     buffer_add(lines, SLICE("\r\n"));
 }
 
+void encode_header(buffer *lines, slice name, slice text, header_values style) {
+    if (slice_equal(name, SLICE("datacontenttype"))) return;
+    buffer_add(lines, SLICE("ce-"));
+    write_line(lines, name, text, style);
+    if (slice_equal(name, SLICE("traceparent")) || slice_equal(name, SLICE("tracestate")))
+        write_line(lines, name, text, HEADER_VALUES_RAW);
+}
+
+void encode_content_type(buffer *lines, slice content_type, bool has_json) {
+    slice type = content_type.len || !has_json ? content_type : SLICE(MEDIA_JSON);
+    if (type.len) write_line(lines, SLICE("content-type"), type, HEADER_VALUES_RAW);
+}
+
 void event_encode_binary(event *ev, header_values style, buffer *lines, slice *body) {
     size_t position = 0;
-    for (const event_attribute *attribute; (attribute = event_next(ev, &position));) {
-        slice name = attribute->name;
-        if (slice_equal(name, SLICE("datacontenttype"))) continue;
-        buffer_add(lines, SLICE("ce-"));
-        write_line(lines, name, attribute->text, style);
-        if (slice_equal(name, SLICE("traceparent")) || slice_equal(name, SLICE("tracestate")))
-            write_line(lines, name, attribute->text, HEADER_VALUES_RAW);
-    }
-    slice type = ev->content_type.len || !event_data_is_json(ev) ? ev->content_type : SLICE(MEDIA_JSON);
-    if (type.len) write_line(lines, SLICE("content-type"), type, HEADER_VALUES_RAW);
+    for (const event_attribute *attribute; (attribute = event_next(ev, &position));)
+        encode_header(lines, attribute->name, attribute->text, style);
+    encode_content_type(lines, ev->content_type, event_data_is_json(ev));
 
     error no_memory;
     *body = (slice){0};

@@ -15,7 +15,8 @@ void event_init(event *ev, arena *a) {
         .name = SLICE_INIT("specversion"), .text = SLICE_INIT("1.0"), .type = ATTRIBUTE_STRING};
     table_init(ev, a, EVENT_MAX_DEPTH);
     /* A table without capacity is never written to. */
-    ev->attributes = (attribute_table){.items = (event_attribute *)&version, .count = 1};
+    ev->attributes = (attribute_table){
+        .items = (event_attribute *)&version, .name_bits = name_bit(version.name), .count = 1};
 }
 
 void event_copy(event *to, event *from, arena *a) {

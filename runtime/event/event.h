@@ -21,6 +21,7 @@ typedef struct {
 typedef struct {
     event_attribute *items;
     struct attribute_index *index; /* Only when there are many. */
+    uint64_t name_bits;            /* One for each name, so that most absent ones take no search. */
     uint32_t count, capacity;      /* No capacity means that a copy shares them. */
 } attribute_table;
 

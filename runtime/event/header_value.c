@@ -25,7 +25,9 @@ static slice unquote(slice value, arena *a) {
 }
 
 bool header_value_decode(slice value, header_values style, arena *a, slice *text, error *err) {
-    *text = !value.len ? SLICE("") : utf8_valid(value) ? value : from_latin1(value, a);
+    *text = !value.len                                  ? SLICE("")
+            : utf8_is_plain(value) || utf8_valid(value) ? value
+                                                        : from_latin1(value, a);
     if (style == HEADER_VALUES_PERCENT) *text = unquote(*text, a);
     if (!text->ptr) return error_no_memory(err);
     if (style == HEADER_VALUES_RAW || !memchr(text->ptr, '%', text->len)) return true;
@@ -46,6 +48,10 @@ static size_t encoded_length(slice text, header_values style) {
 }
 
 void header_value_encode(buffer *out, slice text, header_values style) {
+    if (style == HEADER_VALUES_RAW && utf8_is_plain(text)) {
+        buffer_add(out, text);
+        return;
+    }
     size_t written = 0;
     for (size_t i = 0; i < text.len; i++) {
         if (LIKELY(text.ptr[i] > '%' && text.ptr[i] < 0x7F)) continue;

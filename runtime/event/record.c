@@ -219,11 +219,34 @@ bool record_encode_structured(const record *r, arena *scratch, buffer *out, erro
     return undo_if_failed(out, start, err);
 }
 
+/* Checks only what could harm the message that it goes into. */
+static bool copy_table_to_headers(const record *r, header_values style, buffer *lines, slice *body) {
+    reader in = {r->event};
+    read_number(&in, EVENT_MAX_DEPTH);
+    read_number(&in, UINT32_MAX);
+    slice content_type = {0};
+    while (read_number(&in, ATTRIBUTE_INTEGER) != ATTRIBUTE_ABSENT) {
+        slice name = read_string(&in), text = read_string(&in);
+        read_string(&in);
+        if (!name_is_well_formed(name)) return false;
+        if (slice_equal(name, SLICE("datacontenttype"))) content_type = text;
+        encode_header(lines, name, text, style);
+    }
+    encode_content_type(lines, content_type, r->flags & HAS_DATA && r->flags & CLAIMS_JSON);
+    *body = in.rest;
+    return !in.damaged;
+}
+
 bool record_encode_binary(const record *r, header_values style, arena *scratch, buffer *lines, slice *body,
                           error *err) {
     size_t start = lines->len;
-    event ev;
-    if (!record_event(r, scratch, &ev, err)) return false;
-    event_encode_binary(&ev, style, lines, body);
+    if (r->flags & IS_TEXT) {
+        event ev;
+        if (!record_event(r, scratch, &ev, err)) return false;
+        event_encode_binary(&ev, style, lines, body);
+    } else if (!copy_table_to_headers(r, style, lines, body)) {
+        lines->len = start;
+        return refuse_damaged(err);
+    }
     return undo_if_failed(lines, start, err);
 }

@@ -35,7 +35,7 @@ static bool index_build(attribute_table *table, arena *a) {
     return true;
 }
 
-event_attribute *table_find(const attribute_table *table, slice name) {
+event_attribute *table_search(const attribute_table *table, slice name) {
     if (UNLIKELY(table->index)) {
         uint32_t position = *index_slot(table, name);
         return position ? &table->items[position - 1] : NULL;
@@ -55,6 +55,7 @@ bool table_reserve(event *ev, size_t more, error *err) {
     size_t capacity = MAX(old->count + MAX(more, old->count / 2), USUAL_CAPACITY);
     if (capacity > MOST_ATTRIBUTES) return error_no_memory(err);
     attribute_table table = {.items = arena_alloc(ev->arena, capacity * sizeof *table.items),
+                             .name_bits = old->name_bits,
                              .count = old->count,
                              .capacity = (uint32_t)capacity};
     if (!table.items) return error_no_memory(err);
@@ -76,6 +77,7 @@ static inline bool append(event *ev, const event_attribute *attribute, error *er
     if (UNLIKELY(!table->items || table->count >= table->capacity) && !table_reserve(ev, 1, err))
         return false;
     table->items[table->count++] = *attribute;
+    table->name_bits |= name_bit(attribute->name);
     if (UNLIKELY(table->index)) *index_slot(table, attribute->name) = table->count;
     return true;
 }

@@ -56,8 +56,16 @@ static inline void table_init(event *ev, arena *a, unsigned max_depth) {
                   .data = {.place = UINT32_MAX, .max_depth = (uint16_t)MIN(max_depth, EVENT_MAX_DEPTH)}};
 }
 
+static inline uint64_t name_bit(slice name) {
+    return name.len ? UINT64_C(1) << (name.len * 7 + (unsigned char)name.ptr[name.len - 1]) % 64 : 0;
+}
+
+event_attribute *table_search(const attribute_table *table, slice name);
+
 /* Finds removed attributes too. */
-event_attribute *table_find(const attribute_table *table, slice name);
+static inline event_attribute *table_find(const attribute_table *table, slice name) {
+    return table->name_bits & name_bit(name) ? table_search(table, name) : NULL;
+}
 
 /* Makes the table the event's own, with room for `more` attributes. */
 bool table_reserve(event *ev, size_t more, error *err);

@@ -15,6 +15,7 @@ typedef struct json_notes json_notes;
 typedef struct {
     slice text; /* As it is spelled, without white space around it. */
     const json_notes *notes;
+    struct json_outline *outline; /* Optional; see json/value.h. */
 } json_value;
 
 /* The notes go into `a`, and take three eighths of the text's size whatever it holds. Bad text is

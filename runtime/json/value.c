@@ -109,14 +109,35 @@ size_t json_count(json_value container, size_t at_most) {
     return count;
 }
 
+static inline bool is_key(slice quoted, slice key) {
+    char first = (char)(key.len ? key.ptr[0] : '"');
+    return (quoted.ptr[1] == first || quoted.ptr[1] == '\\') && json_string_equals(quoted, key);
+}
+
+static void draw_outline(json_value object, json_outline *outline) {
+    json_cursor c = json_enter(object);
+    size_t count = 0;
+    while (count < COUNT_OF(outline->members) &&
+           step(&c, true, &outline->members[count].key, &outline->members[count].value))
+        count++;
+    outline->count = c.at == c.close ? count : SIZE_MAX;
+}
+
 json_value json_member(json_value object, slice key) {
     json_value found = {0};
     if (json_type_of(object) != JSON_OBJECT) return found;
+    json_outline *outline = object.outline;
+    if (outline && !outline->count) draw_outline(object, outline);
+    if (outline && outline->count != SIZE_MAX) {
+        for (size_t i = outline->count; i-- > 0;) {
+            if (is_key(outline->members[i].key, key))
+                return (json_value){outline->members[i].value, object.notes};
+        }
+        return found;
+    }
     json_cursor c = json_enter(object);
-    char first = (char)(key.len ? key.ptr[0] : '"');
     for (slice quoted, text; step(&c, true, &quoted, &text);) {
-        bool may_match = quoted.ptr[1] == first || quoted.ptr[1] == '\\';
-        if (may_match && json_string_equals(quoted, key)) found = (json_value){text, c.notes};
+        if (is_key(quoted, key)) found = (json_value){text, c.notes};
     }
     return found;
 }

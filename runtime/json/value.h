@@ -56,6 +56,15 @@ bool json_next(json_cursor *cursor, slice *key, json_value *value);
 /* How many members (repeated keys included) or elements there are, up to `at_most`. */
 size_t json_count(json_value container, size_t at_most);
 
+/* An object's members, noted by the first look-up so that later ones need not walk it again. Whoever reads
+ * one object many times gives its json_value an outline, and sets `count` to 0 whenever the text changes. */
+typedef struct json_outline {
+    size_t count; /* SIZE_MAX when there are too many. */
+    struct {
+        slice key, value;
+    } members[32];
+} json_outline;
+
 /* The last member whose key has this value, or a missing one. */
 json_value json_member(json_value object, slice key);
 
