@@ -37,10 +37,16 @@ static void slip_free(clerk_slip *slip) {
     free(slip);
 }
 
+static void slip_lighten(clerk_slip *slip, size_t items, size_t bytes) {
+    slip->weight_items -= items;
+    slip->weight_bytes -= bytes;
+    slip->clerk->weight_items -= items;
+    slip->clerk->weight_bytes -= bytes;
+}
+
 void clerk_slip_discard(clerk_slip *slip) {
     clerk *l = slip->clerk;
-    l->weight_items -= slip->weight_items;
-    l->weight_bytes -= slip->weight_bytes;
+    slip_lighten(slip, slip->weight_items, slip->weight_bytes);
     l->releases -= slip->releases;
     if (slip->lacks_room && --l->lacking_room == 0) l->report->waits_for = NULL;
     outbox_clear(&slip->box);
@@ -229,13 +235,35 @@ void clerk_slip_submit(clerk_slip *slip) {
     slip_advance(slip);
 }
 
+/* Returns whether the slip has any settlement left. */
+static bool slip_release_due(clerk_slip *slip) {
+    clerk *l = slip->clerk;
+    int64_t waited_ms = loop_now_ms(l->context->loop) - slip->retried_ms;
+    for (queue_settlement **link = &slip->box.transaction.settlements, *s; (s = *link);) {
+        bool due = s->delay_ms <= waited_ms || (s->outage && slip->hasten_when_stored);
+        if (s->verdict != QUEUE_RETRY || !due) {
+            link = &s->next;
+            continue;
+        }
+        *link = s->next;
+        slip_lighten(slip, 1, s->item->entry.body.len);
+        clerk_settle(l, s->item, QUEUE_RELEASE);
+    }
+    return slip->box.transaction.settlements != NULL;
+}
+
 static void try_again(timer *t) {
     clerk *l = CONTAINER_OF(t, clerk, again);
     queue_item *postponed = l->postponed;
     l->postponed = NULL;
     clerk_release(l, postponed);
-    while (l->refused.first)
-        slip_advance(slip_at(list_shift(&l->refused)));
+    while (l->refused.first) {
+        clerk_slip *slip = slip_at(list_shift(&l->refused));
+        if (slip_release_due(slip))
+            slip_advance(slip);
+        else
+            clerk_slip_discard(slip);
+    }
 }
 
 /* ---- Settlements without outputs ---- */
@@ -268,6 +296,7 @@ void clerk_retry(clerk *l, queue_item *item, const retry_decision *decision, con
     settlement->tries = decision->tries;
     settlement->outage = decision->outage;
     settlement->reason = arena_copy(&l->retries->memory, slice_of(reason));
+    l->retries->retried_ms = loop_now_ms(l->context->loop);
     l->retries->has_outages |= decision->outage;
     slip_weigh(l->retries, 1, item->entry.body.len);
 }

@@ -2,7 +2,8 @@
  *
  * Settlements are written on slips, one slip to a transaction. At the end of a turn they leave in at most
  * two commits: one of those that cannot be refused, so that deliveries go on while storage fails, and
- * one of all the rest. A slip that is refused waits, and is committed again.
+ * one of all the rest. A slip that is refused waits, and is committed again. A retry that falls due
+ * meanwhile is given back uncounted, since on a full disk only its delivery can make room.
  *
  * An item that is handed to the clerk is never lost: without memory for its settlement, it is given back
  * to the queue later, and so is sent again. For the sink's thread. */
@@ -23,6 +24,7 @@ typedef struct {
     arena memory;
     queue_settlement **next_settlement;
     queue_commit commit; /* Of the first slip in a commit. */
+    int64_t retried_ms;  /* When the delays of its retries began. */
     size_t weight_items, weight_bytes, releases;
     bool forwards_letter, has_outages, hasten_when_stored, was_refused, lacks_room;
 } clerk_slip;

@@ -74,9 +74,24 @@ TEST(a_settlement_is_committed_again_while_storage_fails_and_deliveries_go_on) {
     assert_contains(buffer_text(&rig.log), "storage is failing");
 }
 
-TEST(what_waits_to_be_stored_is_bounded) {
+TEST(a_retry_that_cannot_be_stored_is_still_made_when_it_is_due) {
     rig.storage_fails = true;
     rig.answers[ORDERS].status = 500;
+    orders->retry.base_ms = MINUTE;
+    orders->retry.jitter = false;
+    rig_start();
+    rig_queue("a", "");
+    rig_advance(MINUTE - SECOND);
+    assert_string_equal(rig_sent(ORDERS), "a");
+    rig.answers[ORDERS].status = 202;
+    rig_advance(3 * SECOND);
+    assert_string_equal(rig_sent(ORDERS), "a a");
+    assert_int_equal(rig_stats("orders").delivered, 1);
+}
+
+TEST(what_waits_to_be_stored_is_bounded) {
+    rig.storage_fails = true;
+    rig.answers[ORDERS].status = 400;
     rig_batch(100, 1 << 20, 0);
     rig_start();
     rig_queue_many(25000);
@@ -89,7 +104,7 @@ TEST(only_an_abort_gives_up_on_a_settlement_that_is_refused) {
     rig.storage_fails = true;
     start_hanging(2);
     sink *s = stop_orders(&stopped);
-    rig_answer_hanging((rig_answer){500});
+    rig_answer_hanging((rig_answer){400});
     rig_advance(MINUTE);
     assert_false(stopped.done);
     sink_abort(s);
@@ -251,6 +266,7 @@ int main(void) {
         RIG_TEST(stopping_gives_back_the_unsent_and_waits_for_those_in_flight),
         RIG_TEST(aborting_leaves_the_events_queued_with_no_attempt_spent),
         RIG_TEST(a_settlement_is_committed_again_while_storage_fails_and_deliveries_go_on),
+        RIG_TEST(a_retry_that_cannot_be_stored_is_still_made_when_it_is_due),
         RIG_TEST(what_waits_to_be_stored_is_bounded),
         RIG_TEST(only_an_abort_gives_up_on_a_settlement_that_is_refused),
         RIG_TEST(a_recall_is_done_once_the_unsent_are_back),

@@ -1,0 +1,50 @@
+-- A file system small enough to fill: a tmpfs in a mount namespace of its own, which ends with the test.
+
+local t = require "support"
+
+local MOUNT = 'mount -t tmpfs -o size="$1"m tmpfs "$2" && echo mounted >&2 && exec sleep 600'
+
+---@class crash.SmallDisk
+---@field package folder string Inside the namespace.
+---@field package holder support.Process
+local Disk = {}
+Disk.__index = Disk
+
+---A server that is not started, with its data on this disk.
+---@param options support.ServerOptions
+function Disk:server(pipeline, options)
+  local server = t.server(pipeline, options)
+  server.data_dir = self.folder .. "/data"
+  server.options.under =
+    { "nsenter", "--target", self.holder.pid, "--user", "--mount", "--preserve-credentials" }
+  return server
+end
+
+local function filler_of(self)
+  return ("/proc/%d/root%s/filler"):format(self.holder.pid, self.folder)
+end
+
+---Takes every block that is free, as another program might.
+function Disk:fill()
+  local copy =
+    t.run { "dd", "if=/dev/zero", "of=" .. filler_of(self), "bs=64k", "oflag=append", "conv=notrunc" }
+  assert(copy.code ~= 0 and copy.stderr:find "records out", copy.stderr)
+end
+
+---Gives back what `fill` took.
+function Disk:empty()
+  assert(os.remove(filler_of(self)))
+end
+
+---Skips the test where this process may not make a namespace.
+---@return crash.SmallDisk
+return function(megabytes)
+  local folder = t.temp_dir()
+  t.need_program "nsenter"
+  local command = { t.need_program "unshare", "-rm", "sh", "-c", MOUNT, "sh", megabytes, folder }
+  local holder = t.spawn(command, { any_exit = true })
+  if not pcall(holder.wait_for, holder, "^mounted") then
+    t.skip_without("a mount namespace of its own (" .. holder.stderr:match "[^\n]*" .. ")")
+  end
+  return setmetatable({ folder = folder, holder = holder }, Disk)
+end
