@@ -138,8 +138,9 @@ typedef enum {
 /* All that one event, or one answer of a sink, causes. It takes effect whole or not at all; when it
  * does not, its items stay with the fetcher.
  *
- * An empty backlog admits any transaction. Items that it removes from a destination leave before its
- * appends are weighed. Keys and groups see transactions in the order that they were committed. */
+ * An empty backlog admits any transaction, unless dead letters alone fill it. Items that a transaction
+ * removes from a destination leave before its appends are weighed. Keys and groups see transactions in the
+ * order that they were committed. */
 typedef struct queue_transaction {
     struct queue_transaction *next;
     queue_entry *appends;

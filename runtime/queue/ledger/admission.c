@@ -105,7 +105,8 @@ static void weigh_settlements(ledger *l, const queue_transaction *t) {
 static queue_outcome weigh_append(ledger *l, queue_transaction *t, const queue_entry *entry) {
     if (entry->body.len > LEDGER_LARGEST_BODY) return QUEUE_TOO_LARGE;
     account *a = on_trial(l, entry->destination);
-    if (!a->trial.appended) a->trial.was_empty = !a->trial.backlog;
+    /* Else a sink that refuses each event at once would gather dead letters without end. */
+    if (!a->trial.appended) a->trial.was_empty = !a->trial.backlog && a->trial.bytes < a->in_force.max_bytes;
     a->trial.appended = true;
 
     bool fits = admission_fits(a, entry, a->trial.bytes);

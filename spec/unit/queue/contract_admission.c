@@ -79,6 +79,15 @@ RIG_TEST(dead_letters_take_room_but_are_always_admitted) {
     assert_int_equal(rig_append(r, r->a, "7"), QUEUE_FULL);
 }
 
+RIG_TEST(an_empty_backlog_admits_nothing_once_dead_letters_fill_it) {
+    rig_declare(r, (queue_settings){.max_bytes = 4});
+    for (int i = 0; i < 2; i++) {
+        assert_int_equal(rig_append(r, r->a, "123"), QUEUE_STORED);
+        rig_bury(r, rig_fetch(r, r->a), 400);
+    }
+    assert_int_equal(rig_append(r, r->a, "4"), QUEUE_FULL);
+}
+
 RIG_TEST(what_does_not_fit_can_be_dropped_and_counted) {
     rig_declare(r, (queue_settings){.max_bytes = 4, .drop_when_full = true});
     rig_append(r, r->a, "12");
@@ -167,6 +176,7 @@ int contract_run_admission(const rig_backend *backend) {
         RIG_CASE(the_items_of_a_refused_transaction_stay_with_the_fetcher),
         RIG_CASE(items_leave_before_the_appends_are_weighed),
         RIG_CASE(dead_letters_take_room_but_are_always_admitted),
+        RIG_CASE(an_empty_backlog_admits_nothing_once_dead_letters_fill_it),
         RIG_CASE(what_does_not_fit_can_be_dropped_and_counted),
         RIG_CASE(a_body_beyond_the_largest_is_refused_unread),
         RIG_CASE(a_mark_stops_repeats_until_it_ends),
