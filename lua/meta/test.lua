@@ -38,6 +38,7 @@ function Message:form() end
 ---@field status integer
 ---@field outcome "accepted"|"dropped"|"unmatched"|"duplicate"|"invalid"|"rejected"|"deferred"|"crashed"|"full"|"unavailable"
 ---@field error string? In the script's own words, with file and line.
+---@field reason string? What `weir.drop` was given.
 ---@field retry_after number? Seconds.
 
 ---@class weir.test.Result: weir.test.Message

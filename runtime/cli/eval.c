@@ -5,7 +5,6 @@
 #include "cli/terminal.h"
 #include "queue/admin.h"
 #include "json/string.h"
-#include "json/value.h"
 
 typedef struct {
     trial *trial;
@@ -40,10 +39,8 @@ static bool discard_outputs(queue *q, const trial_outcome *outcome, error *err) 
 static slice string_member(slice json, slice key, arena *memory) {
     json_value object;
     error ignored;
-    if (!json_scan(json, JSON_MAX_DEPTH, memory, &object, &ignored)) return SLICE("");
-    json_value value = json_member(object, key);
-    slice text = json_type_of(value) == JSON_STRING ? json_string_value(value.text, memory) : SLICE("");
-    return text.ptr ? text : SLICE("");
+    bool scanned = json_scan(json, JSON_MAX_DEPTH, memory, &object, &ignored);
+    return scanned ? json_member_string(object, key, memory) : SLICE("");
 }
 
 static bool report(evaluation *e, const event_file_entry *entry, const visit *v, error *err) {

@@ -119,8 +119,9 @@ void eval_report_write_text(const eval_report *report, bool colour, buffer *out)
     buffer_add_text(out, "  ");
     terminal_add(out, colour, STYLE_HEADING, outcome->id.len ? outcome->id : SLICE("(no id)"));
     buffer_printf(out, "  %s", event_fate_name(outcome->fate));
-    if (outcome->detail.len) buffer_add_text(out, ": ");
-    utf8_add_printable(out, outcome->detail);
+    slice why = failed ? outcome->detail : outcome->drop_reason;
+    if (why.len) buffer_add_text(out, ": ");
+    utf8_add_printable(out, why);
     if (failed) buffer_printf(out, " (line %zu)", report->line);
     buffer_add_char(out, '\n');
     for (const trial_output *output = outcome->outputs; output; output = output->next)

@@ -73,11 +73,6 @@ static void tell_waiters(oauth2_source *source, const error *err) {
     if (source->freed) destroy(source);
 }
 
-static slice string_member(json_value object, slice key, arena *scratch) {
-    json_value value = json_member(object, key);
-    return json_type_of(value) == JSON_STRING ? json_string_value(value.text, scratch) : (slice){0};
-}
-
 /* Only the standard's own codes are quoted: anything else in the body could echo the secret. */
 static bool explain_refusal(int status, slice code, error *err) {
     static const char *const codes[] = {"invalid_request",     "invalid_client",         "invalid_grant",
@@ -97,7 +92,7 @@ static int64_t life_ms(json_value document, arena *scratch) {
     uint64_t whole;
     if (json_type_of(value) == JSON_NUMBER)
         seconds = json_number_value(value.text);
-    else if (slice_to_u64(string_member(document, SLICE("expires_in"), scratch), &whole))
+    else if (slice_to_u64(json_member_string(document, SLICE("expires_in"), scratch), &whole))
         seconds = (double)whole;
     return (int64_t)(MIN(MAX(seconds, 0), LONGEST_LIFE_S) * 1000);
 }
@@ -107,12 +102,13 @@ static bool accept_token(oauth2_source *source, const http_response *response, a
     bool is_object = json_scan(response->body, DEEPEST_RESPONSE, scratch, &document, err) &&
                      json_type_of(document) == JSON_OBJECT;
     if (response->status / 100 != 2)
-        return explain_refusal(
-            response->status, is_object ? string_member(document, SLICE("error"), scratch) : (slice){0}, err);
+        return explain_refusal(response->status,
+                               is_object ? json_member_string(document, SLICE("error"), scratch) : (slice){0},
+                               err);
     if (!is_object) return error_set(err, ERROR_UNAVAILABLE, "the answer is not a JSON object");
 
-    slice token = string_member(document, SLICE("access_token"), scratch);
-    slice type = string_member(document, SLICE("token_type"), scratch);
+    slice token = json_member_string(document, SLICE("access_token"), scratch);
+    slice type = json_member_string(document, SLICE("token_type"), scratch);
     if (!token.ptr || !token.len) return error_set(err, ERROR_UNAVAILABLE, "the answer has no access_token");
     if (!header_value_valid(token))
         return error_set(err, ERROR_UNAVAILABLE, "the access_token holds a control character");

@@ -72,6 +72,7 @@ void member_observe(const member *m) {
                              .fate = m->fate,
                              .status = m->status,
                              .detail = own_words ? m->job.detail : m->reason,
+                             .drop_reason = m->fate == FATE_DROPPED ? m->job.detail : NULL,
                              .outputs = &m->outbox};
     options->observe(options->context, &outcome);
 }

@@ -49,8 +49,9 @@ typedef struct {
     bool internal; /* It has no caller: it was emitted, or is a callback of a join or a timer. */
     event_fate fate;
     int status;
-    const char *detail;    /* Why it failed, in the script's own words where there are any; or NULL. */
-    const outbox *outputs; /* What was committed. */
+    const char *detail;      /* Why it failed, in the script's own words where there are any; or NULL. */
+    const char *drop_reason; /* What weir.drop was given, or NULL. */
+    const outbox *outputs;   /* What was committed. */
 } event_outcome;
 
 typedef struct {

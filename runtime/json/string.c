@@ -3,6 +3,7 @@
 #include "base/encoding.h"
 #include "base/utf8.h"
 #include "json/notes.h"
+#include "json/value.h"
 
 typedef unsigned char sixteen_bytes __attribute__((vector_size(16)));
 
@@ -55,6 +56,12 @@ slice json_string_value(slice quoted, arena *a) {
     if (LIKELY(!json_string_has_escapes(quoted))) return json_string_inside(quoted);
     char *value = arena_alloc(a, quoted.len);
     return (slice){value, value ? json_unescape(quoted, value) : 0};
+}
+
+slice json_member_string(json_value object, slice key, arena *a) {
+    json_value value = json_member(object, key);
+    slice text = json_type_of(value) == JSON_STRING ? json_string_value(value.text, a) : (slice){0};
+    return text.ptr ? text : (slice){0};
 }
 
 bool json_string_equals(slice quoted, slice value) {

@@ -6,6 +6,7 @@
 
 #include "base/arena.h"
 #include "base/buffer.h"
+#include "json/scan.h"
 
 /* What is between the quotes, which is the value itself when it has no escapes. */
 static inline slice json_string_inside(slice quoted) {
@@ -21,6 +22,9 @@ size_t json_unescape(slice quoted, char *out);
 
 /* The value: borrowed if it has no escapes, else in `a`. Its `ptr` is NULL when memory ran out. */
 slice json_string_value(slice quoted, arena *a);
+
+/* The same for a member of an object. Empty if that is no string, or memory ran out. */
+slice json_member_string(json_value object, slice key, arena *a);
 
 bool json_string_equals(slice quoted, slice value);
 

@@ -228,6 +228,7 @@ static void push_outcome(lua_State *L, const trial_outcome *outcome, arena *scra
     if (outcome->id.len) binding_set_text(L, "id", outcome->id);
     if (outcome->source.len) binding_set_text(L, "source", outcome->source);
     if (outcome->detail.len) binding_set_text(L, "error", outcome->detail);
+    if (outcome->drop_reason.len) binding_set_text(L, "reason", outcome->drop_reason);
     binding_set_text(L, "outcome", slice_of(event_fate_name(outcome->fate)));
     binding_set_number(L, "status", outcome->status);
     lua_newtable(L);

@@ -40,7 +40,8 @@ void visits_note_outcome(trial *t, const event_outcome *outcome) {
                         .type = keep(all, outcome->fate == FATE_INVALID ? SLICE("") : outcome->event->type),
                         .fate = outcome->fate,
                         .status = outcome->status,
-                        .detail = keep(all, slice_of(outcome->detail))};
+                        .detail = keep(all, slice_of(outcome->detail)),
+                        .drop_reason = keep(all, slice_of(outcome->drop_reason))};
     *(all->last ? &all->last->next : &all->first) = noted;
     all->last = noted;
 

@@ -16,7 +16,7 @@ typedef struct trial_outcome {
     slice id, source, type;
     event_fate fate;
     int status;
-    slice detail; /* See event_outcome. */
+    slice detail, drop_reason; /* See event_outcome. */
     trial_output *outputs;
 } trial_outcome;
 

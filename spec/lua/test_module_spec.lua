@@ -81,6 +81,12 @@ describe("sending", function()
     assert.equal("error", p:logged("it broke").level)
   end)
 
+  it("says why an event was dropped", function()
+    local result = load('weir.on("*", function() return weir.drop "noise" end)'):send { type = "a" }
+    assert.same({ "dropped", "noise" }, { result.statuses[1].outcome, result.statuses[1].reason })
+    assert.is_nil(result.error)
+  end)
+
   it("says why a request failed whole", function()
     local p = load 'weir.config { limits = { body = "1KB" } }'
     assert.matches("id is missing", p:send({ type = "a", id = test.null }).error)

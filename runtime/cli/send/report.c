@@ -13,21 +13,14 @@ static bool is_success(int status) {
     return status >= 200 && status < 300;
 }
 
-/* Empty if the text has no such string. */
-static slice string_member(json_value object, slice key, arena *memory) {
-    json_value value = json_member(object, key);
-    slice text = json_type_of(value) == JSON_STRING ? json_string_value(value.text, memory) : (slice){0};
-    return text.ptr ? text : (slice){0};
-}
-
 bool send_report_start(send_report *report, error *err) {
     report->statuses = arena_array(report->memory, report->count + 1, sizeof(event_status));
     if (!report->statuses) return error_no_memory(err);
     for (size_t i = 0; i < report->count; i++) {
         json_value object;
         if (!json_scan(report->events[i].json, JSON_MAX_DEPTH, report->memory, &object, err)) return false;
-        report->statuses[i].id = string_member(object, SLICE("id"), report->memory);
-        report->statuses[i].source = string_member(object, SLICE("source"), report->memory);
+        report->statuses[i].id = json_member_string(object, SLICE("id"), report->memory);
+        report->statuses[i].source = json_member_string(object, SLICE("source"), report->memory);
     }
     return true;
 }
@@ -52,7 +45,7 @@ static slice cause_of_failure(const http_response *response, arena *memory) {
     error ignored;
     slice cause = {0};
     if (json_scan(response->body, JSON_MAX_DEPTH, memory, &object, &ignored))
-        cause = string_member(object, SLICE("error"), memory);
+        cause = json_member_string(object, SLICE("error"), memory);
     return cause.len ? cause : utf8_cut(slice_trim(response->body), LONGEST_QUOTED_BODY);
 }
 
