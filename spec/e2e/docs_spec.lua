@@ -1,0 +1,107 @@
+-- The manual's Lua runs, and its links lead somewhere.
+--
+-- Each ```lua block is a whole pipeline, which must pass `weir check --stub-env`; or it requires "weir.test",
+-- and must pass `weir test`. Each runs in a folder of its own, with these files beside it:
+-- - Every block of its page, in any language, that has `<!-- file: NAME -->` on the line before its fence. Of
+--   several with one name, that is the next one, or else the last.
+-- - Unless a block is so named, `pipeline.lua` is the nearest pipeline above it.
+-- - ca.pem, me.pem and me.key, if it mentions a .pem file.
+local markdown = require "support.markdown"
+local t = require "support"
+
+local function is_spec(block)
+  return block.text:find "require%W+weir%.test" ~= nil
+end
+
+local function files_beside(blocks, position)
+  local found, settled = {}, {}
+  for i, block in ipairs(blocks) do
+    if block.file and not settled[block.file] then
+      found[block.file], settled[block.file] = block.text, i >= position
+    end
+  end
+  for i = position - 1, 1, -1 do
+    local block = blocks[i]
+    if block.language == "lua" and not block.file and not is_spec(block) then
+      found["pipeline.lua"] = found["pipeline.lua"] or block.text
+    end
+  end
+  return found
+end
+
+local function make_certificates(folder)
+  local command = { t.need_program "openssl" }
+  local arguments = "req -x509 -newkey ed25519 -nodes -subj /CN=localhost -keyout me.key -out me.pem"
+  for word in arguments:gmatch "%S+" do
+    command[#command + 1] = word
+  end
+  assert.equal(0, t.run(command, { cwd = folder }).code)
+  t.files.write(folder .. "/ca.pem", t.files.read(folder .. "/me.pem"))
+end
+
+local function run_block(blocks, position)
+  local block, contents = blocks[position], files_beside(blocks, position)
+  local name = block.file or (is_spec(block) and "block_spec.lua" or "block.lua")
+  contents[name] = block.text
+  local folder = t.temp_dir(contents)
+  if block.text:find "%.pem" then make_certificates(folder) end
+  return t.weir(is_spec(block) and { "test", name } or { "check", "--stub-env", name }, { cwd = folder })
+end
+
+---@param path string Of the page, from the project's root.
+local function broken_links(path, page)
+  local broken = {}
+  for _, link in ipairs(page.links) do
+    local file, anchor = link.target:match "^([^#]*)#?(.*)$"
+    local target = file == "" and path or (path:match "^.*/" or "") .. file
+    local is_whole = file:find "^%a+:" or t.files.exists(t.root .. "/" .. target)
+    if is_whole and anchor ~= "" and not file:find "^%a+:" and target:find "%.md$" then
+      is_whole = markdown.read(target).anchors[anchor]
+    end
+    if not is_whole then broken[#broken + 1] = ("%s:%d: %s"):format(path, link.line, link.target) end
+  end
+  return broken
+end
+
+local pages = t.files.exists(t.root .. "/README.md") and { "README.md" } or {}
+for _, path in ipairs(t.files.list(t.root .. "/docs")) do
+  if path:find "%.md$" then pages[#pages + 1] = path:sub(#t.root + 2) end
+end
+
+for _, path in ipairs(pages) do
+  describe(path, function()
+    local page = markdown.read(path)
+
+    it("has no broken link", function()
+      assert.same({}, broken_links(path, page))
+    end)
+
+    for position, block in ipairs(page.blocks) do
+      if block.language == "lua" then
+        it(("has Lua that runs at line %d"):format(block.line), function()
+          local result = run_block(page.blocks, position)
+          assert(result.code == 0, result.stdout .. result.stderr)
+        end)
+      end
+    end
+  end)
+end
+
+describe("these checks", function()
+  it("notice a missing file and a missing heading", function()
+    local page = markdown.parse "[a](absent.md) [b](testing.md#absent) [c](testing.md#weir-eval) `[d](code)`"
+    assert.same(
+      { "docs/x.md:1: absent.md", "docs/x.md:1: testing.md#absent" },
+      broken_links("docs/x.md", page)
+    )
+  end)
+
+  it("notice a pipeline that does not load, and a spec that fails", function()
+    local blocks = markdown.parse(table.concat({
+      '```lua\nrequire("weir").sink("a", {})\n```',
+      '```lua\nlocal test = require "weir.test" it("loads", function() test.load() end)\n```',
+    }, "\n")).blocks
+    t.contains(run_block(blocks, 1).stderr, "url is required")
+    t.contains(run_block(blocks, 2).stdout, "url is required")
+  end)
+end)
