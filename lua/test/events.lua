@@ -51,7 +51,8 @@ end
 ---@param what string
 ---@return string
 function events.write(fields, next_id, what)
-  if type(check.type(fields, "table or string", what .. ": an event")) == "string" then return fields end
+  check.type(fields, "table or string", what .. ": an event")
+  if type(fields) == "string" then return fields end
   if fields[1] ~= nil then check.fail("%s: this is a list, and one event is expected", what) end
   local ev = { specversion = "1.0", source = "/test" }
   for name, value in pairs(fields) do
@@ -81,7 +82,8 @@ end
 ---@param what string
 ---@return string
 function events.write_all(list, next_id, what)
-  if type(check.type(list, "table or string", what .. ": the events")) == "string" then return list end
+  check.type(list, "table or string", what .. ": the events")
+  if type(list) == "string" then return list end
   if list[1] == nil and next(list) then check.fail("%s: this is one event, and a list is expected", what) end
   local texts = {}
   for i, fields in ipairs(list) do

@@ -47,13 +47,14 @@ local function default_roots()
 end
 
 ---Busted looks in spec/ alone when it is given no files. Only its own parser can tell whether it was.
-local function widen_default_roots()
+local function adapt_parser()
   local make_parser = require "busted.modules.cli"
   package.loaded["busted.modules.cli"] = function(options)
     local parser = make_parser(options)
     local parse = parser.parse
     function parser.parse(self, arguments)
       local parsed, problem = parse(self, arguments)
+      if parsed and parsed.lua then error("--lua cannot be used: specs run inside weir", 0) end
       local is_default = parsed and #parsed.ROOT == 1 and parsed.ROOT[1] == "spec"
       for _, argument in ipairs(arguments) do
         is_default = is_default and argument ~= "spec"
@@ -78,7 +79,7 @@ return function(arguments)
   if not package.searchpath("busted.runner", package.path) then error(NO_BUSTED, 0) end
   package.preload["weir"] = spec_helpers
   package.preload["weir.test"] = package.preload["weir.test.init"]
-  widen_default_roots()
+  adapt_parser()
 
   local Exit = {
     __tostring = function()
@@ -90,7 +91,7 @@ return function(arguments)
     error(setmetatable({ passed = code == nil or code == true or code == 0 }, Exit))
   end
 
-  arg = arguments
+  arg = { "--ignore-lua", unpack(arguments) }
   -- Busted takes its name from its caller's file, and calls os.exit only if there is none.
   local ok, problem = pcall(require "busted.runner", { standalone = false })
   io.stdout:flush()

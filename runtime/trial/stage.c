@@ -64,7 +64,8 @@ static void start(http_client *client, http_call *call) {
     p->deadline_ms = call->timeout_ms ? loop_now_ms(s->loop) + call->timeout_ms : INT64_MAX;
     error_format(&p->failure, ERROR_UNAVAILABLE, "timed out after %s waiting for %.*s",
                  units_duration(call->timeout_ms).text, SLICE_ARG(call->url->authority));
-    move(call, &s->untaken);
+    p->waits_in = &s->untaken;
+    list_append(&s->untaken, &call->running.link);
 }
 
 static void cancel(http_client *client, http_call *call) {

@@ -162,17 +162,14 @@ describe("weir eval", function()
         weir.reply { type = "reply" }
       end)]]
     local line = t.json.decode(eval(source, event("a", "t"), "--json", "--path", "/eu").stdout)
-    assert.same(
-      { 200, "/sub", 60000, "emitted", "reply", "j" },
-      {
-        line.status,
-        line.sent[1].path,
-        line.sent[1].after_ms,
-        line.emitted[1].type,
-        line.replies[1].type,
-        line.joined[1].join,
-      }
-    )
+    assert.same({ 200, "/sub", 60000, "emitted", "reply", "j" }, {
+      line.status,
+      line.sent[1].path,
+      line.sent[1].after_ms,
+      line.emitted[1].type,
+      line.replies[1].type,
+      line.joined[1].join,
+    })
     assert.matches(
       "^200  a  accepted\n +joins j {.*\n +sent to x /sub after 1m {.*\n +emitted {.*\n +reply {",
       eval(source, event("a", "t"), "--path", "/eu").stdout
@@ -243,6 +240,10 @@ describe("weir test", function()
     local result = t.weir({ "test" }, { cwd = project(source, { ["a_spec.lua"] = spec }) })
     assert.same({ 1, "" }, { result.code, result.stderr })
     t.contains(result.stdout, "0 successes / 0 failures / 2 errors")
+  end)
+
+  it("refuses another interpreter", function()
+    t.contains(t.weir({ "test", "--lua=lua5.4" }, { cwd = t.temp_dir() }).stderr, "--lua cannot be used")
   end)
 
   it("says when there is no spec", function()

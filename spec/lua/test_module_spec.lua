@@ -306,6 +306,20 @@ describe("a pipeline's life", function()
     assert.equal("payload", p.blobs.ours:get(p.sinks.out.events[1].dataref))
   end)
 
+  it("keeps open groups across a restart, and lets their windows end", function()
+    local p = load [[
+      local out = weir.sink("out", { url = "http://out" })
+      weir.join("all", { by = "source", within = "30s", collect = "*", complete = function(got)
+        out:send { type = "group", size = #got }
+      end })]]
+    p:send { type = "a" }
+    p:restart()
+    p:send { type = "b" }
+    assert.equal(1, p:status().all.open_groups)
+    p:advance "30s"
+    assert.same({ 2 }, pluck(p.sinks.out.events, "size"))
+  end)
+
   it("runs timers on a clock that starts where it is told to", function()
     local p = load('weir.every("tick", "1h", function() print(weir.time.format(weir.time.now())) end)', {
       now = "2030-05-01T10:00:00Z",

@@ -39,11 +39,28 @@ TEST(a_fault_names_its_line) {
     assert_contains(parse(SLICE("\xFF\xFE\0\0{\0\0\0")), "UTF-32");
 }
 
+TEST(a_common_slip_is_called_by_its_name) {
+    static const char *const cases[][2] = {{"// orders\n{}", "comments"},
+                                           {"{\"a\":1 /* one */}", "comments"},
+                                           {"```json\n{}", "Markdown fence"},
+                                           {"{'a':1}", "double quotes"},
+                                           {"{\u201Ca\u201D:1}", "straight"},
+                                           {"[NaN]", "NaN is not"},
+                                           {"[-Infinity]", "Infinity is not"},
+                                           {"[True]", "lower case"},
+                                           {"[{},\n]", "line 2: invalid JSON: remove the comma"},
+                                           {"{\"a\":1,}", "remove the comma"},
+                                           {"{},\n{}", "need [ and ]"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_contains(parse(slice_of(cases[i][0])), cases[i][1]);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_layout_gives_its_values_and_their_lines),
         cmocka_unit_test(utf16_reads_in_either_byte_order_with_or_without_its_mark),
         cmocka_unit_test(a_fault_names_its_line),
+        cmocka_unit_test(a_common_slip_is_called_by_its_name),
     };
     return cmocka_run_group_tests(tests, NULL, fixture_end);
 }
