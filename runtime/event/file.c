@@ -81,11 +81,17 @@ static bool add_elements(reader *r, slice json, error *err) {
 static const char *common_slip(slice before, slice at) {
     static const struct {
         const char *start, *cause;
-    } slips[] = {{"//", "comments are not allowed"},   {"/*", "comments are not allowed"},
-                 {"#", "comments are not allowed"},    {"```", "remove the Markdown fence"},
-                 {"'", "strings take double quotes"},  {"\u201C", "strings take straight double quotes"},
-                 {"NaN", "NaN is not a JSON number"},  {"Infinity", "Infinity is not a JSON number"},
-                 {"True", "write true in lower case"}, {"False", "write false in lower case"},
+    } slips[] = {{"//", "comments are not allowed"},
+                 {"/*", "comments are not allowed"},
+                 {"#", "comments are not allowed"},
+                 {"```", "remove the Markdown fence"},
+                 {"'", "strings take double quotes"},
+                 {"\u201C", "strings take straight double quotes"},
+                 {"NaN", "NaN is not a JSON number"},
+                 {"Infinity", "Infinity is not a JSON number"},
+                 {"-Infinity", "Infinity is not a JSON number"},
+                 {"True", "write true in lower case"},
+                 {"False", "write false in lower case"},
                  {"None", "write null for None"}};
     for (size_t i = 0; i < COUNT_OF(slips); i++) {
         if (slice_starts_with(at, slice_of(slips[i].start))) return slips[i].cause;
