@@ -120,7 +120,7 @@ static void load_group(ledger *l, account *a, stored_row group, row_ticket *t) {
     entry_copy *last = NULL;
     for (stored_row part = {0}; STORE(l, next_part, group.id, part.id, &part);)
         load_entry(l, a, &part, t, &last);
-    t->ticket.item.complete = group.needed && t->count >= group.needed;
+    t->ticket.item.complete = t->count >= group.needed;
     if (!t->count) rows_remove(l, a, &group, END_DAMAGED);
 }
 

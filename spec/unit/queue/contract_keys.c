@@ -107,11 +107,13 @@ RIG_TEST(a_group_closes_when_its_window_ends_and_a_late_part_opens_another) {
     rig_pass(r, TICK);
     rig_until(r, waiting.done);
     assert_bodies(r, waiting.fetch.items, "1+2");
-    assert_false(waiting.fetch.items->complete);
+    assert_true(waiting.fetch.items->complete);
 
     rig_pass(r, TICK);
     add_part(r, (part_words){"j", "4", .needed = 2});
-    assert_bodies(r, fetch_groups(r), "3");
+    queue_item *short_of_its_count = fetch_groups(r);
+    assert_bodies(r, short_of_its_count, "3");
+    assert_false(short_of_its_count->complete);
     rig_pass(r, 2 * TICK);
     assert_int_equal(rig_stats(r, r->a).open_groups, 0);
 }
