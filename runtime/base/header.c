@@ -1,5 +1,17 @@
 #include "base/header.h"
 
+bool header_list_keep(header_list *headers, arena *memory) {
+    header *items = arena_array(memory, headers->count + 1, sizeof *items);
+    if (!items) return false;
+    for (size_t i = 0; i < headers->count; i++) {
+        const header *given = &headers->items[i];
+        items[i] = (header){arena_copy(memory, given->name), arena_copy(memory, given->value)};
+        if (!items[i].name.ptr || !items[i].value.ptr) return false;
+    }
+    headers->items = items;
+    return true;
+}
+
 bool header_name_valid(slice name) {
     for (size_t i = 0; i < name.len; i++) {
         char c = ascii_lower(name.ptr[i]);

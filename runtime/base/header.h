@@ -1,6 +1,7 @@
 /* A header, as HTTP carries it and as events read it. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/buffer.h"
 
 typedef struct {
@@ -34,6 +35,9 @@ static inline void header_write(buffer *lines, slice name, slice value) {
     buffer_add(lines, value);
     buffer_add(lines, SLICE("\r\n"));
 }
+
+/* Makes the list, and its texts, live in `memory`. False, with no change, when memory runs out. */
+bool header_list_keep(header_list *headers, arena *memory);
 
 /* An HTTP token. */
 bool header_name_valid(slice name);

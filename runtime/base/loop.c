@@ -216,6 +216,24 @@ void loop_yield(loop *l, task *t) {
     enqueue(&l->yielded, t);
 }
 
+static void run_group(task *turn) {
+    task_group *group = CONTAINER_OF(turn, task_group, turn);
+    for (size_t left = group->waiting.count; left > 0 && group->waiting.first; left--) {
+        bool is_last = group->waiting.count == 1;
+        run_first(&group->waiting);
+        if (is_last) return;
+        if (loop_overdue(group->loop)) break;
+    }
+    if (group->waiting.first) loop_yield(group->loop, turn);
+}
+
+void loop_yield_in(loop *l, task_group *group, task *t) {
+    group->loop = l;
+    group->turn.run = run_group;
+    enqueue(&group->waiting, t);
+    loop_yield(l, &group->turn);
+}
+
 bool loop_overdue(const loop *l) {
     return l->uv && clock_coarse_ms() - loop_now_ms(l) > LONGEST_TURN_MS;
 }

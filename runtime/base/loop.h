@@ -58,6 +58,16 @@ void loop_defer(loop *l, task *t);
  * each turn runs the one that has waited longest, and further ones until the loop is overdue. */
 void loop_yield(loop *l, task *t);
 
+/* Tasks that share one place among the yielded, so that others need not wait for each of them. Zero it.
+ * Before it is freed, cancel `turn`; only the last of its tasks may do that. */
+typedef struct {
+    task turn;
+    list waiting;
+    loop *loop;
+} task_group;
+
+void loop_yield_in(loop *l, task_group *group, task *t);
+
 /* Whether this turn has gone on for so long that a long job should yield. Cheap. */
 bool loop_overdue(const loop *l);
 

@@ -32,9 +32,21 @@ static void retire(attempt *a) {
     list_insert(&s->spare_attempts, s->spare_attempts.first, &a->link);
 }
 
-/* Its items are settled by now. */
+static void on_resume(task *t);
+
+static void yield(attempt *a) {
+    a->resume.run = on_resume;
+    loop_yield_in(a->sink->context->loop, &a->sink->yielded_attempts, &a->resume);
+}
+
+/* Its items are settled by now, or undecided. */
 static void end(attempt *a, gate_news news) {
     sink *s = a->sink;
+    if (a->undecided.first) {
+        a->news = news;
+        yield(a);
+        return;
+    }
     atomic_fetch_sub_explicit(&s->report->in_flight, a->count, memory_order_relaxed);
     sink_note_change(s, gate_leave(&s->gate, a->ticket, news, sink_now_ms(s)));
     retire(a);
@@ -44,6 +56,36 @@ static void end(attempt *a, gate_news news) {
 static void end_without_response(attempt *a, const error *err) {
     answer_fail_all(a, VERDICT_OUTAGE, err);
     end(a, GATE_OUTAGE);
+}
+
+static void end_with(attempt *a, const http_response *response) {
+    answer_read(a, response);
+    end(a, verdict_of_status(response->status) == VERDICT_OUTAGE ? GATE_OUTAGE : GATE_ANSWERED);
+}
+
+static void on_resume(task *t) {
+    attempt *a = CONTAINER_OF(t, attempt, resume);
+    if (a->undecided.first) {
+        outcome_decide_more(a);
+        end(a, a->news);
+    } else {
+        end_with(a, &a->answer);
+    }
+}
+
+static bool keep_answer(attempt *a, const http_response *response) {
+    a->answer = *response;
+    a->answer.body = arena_copy(&a->memory, response->body);
+    return a->answer.body.ptr && header_list_keep(&a->answer.headers, &a->memory);
+}
+
+static void take_answer(attempt *a, const http_response *response) {
+    const sink_hooks *hooks = &a->settings->hooks;
+    a->may_yield = (hooks->decode || hooks->on_failure) && keep_answer(a, response);
+    if (a->may_yield && hooks->decode && loop_overdue(a->sink->context->loop))
+        yield(a);
+    else
+        end_with(a, a->may_yield ? &a->answer : response);
 }
 
 static void authorize(attempt *a);
@@ -58,8 +100,7 @@ static void on_answer(http_call *call, const http_response *response, const erro
         oauth2_invalidate(a->token->source, a->authorization);
         authorize(a);
     } else {
-        answer_read(a, response);
-        end(a, verdict_of_status(response->status) == VERDICT_OUTAGE ? GATE_OUTAGE : GATE_ANSWERED);
+        take_answer(a, response);
     }
 }
 
@@ -133,7 +174,7 @@ static attempt *prepare(sink *s) {
     a->ticket = (gate_ticket){.era = s->gate.era};
     a->count = 0;
     a->token = NULL;
-    a->token_renewed = false;
+    a->token_renewed = a->may_yield = false;
     list_append(&s->attempts, &a->link);
     return a;
 }
@@ -170,6 +211,7 @@ bool attempt_begin(sink *s, window_lane *lane) {
         retire(a);
         return false;
     }
+    a->may_yield = true;
     a->ticket = gate_enter(&s->gate, sink_now_ms(s));
     atomic_fetch_add_explicit(&s->report->in_flight, a->count, memory_order_relaxed);
     if (hold_token(a, &err))
@@ -204,12 +246,17 @@ void attempt_abort_all(sink *s) {
         attempt *a = CONTAINER_OF(link, attempt, link);
         oauth2_cancel(&a->waiter);
         http_call_cancel(client_of(a), &a->call);
-        clerk_release(&s->clerk, link_items(a->items, a->count));
+        loop_cancel(&a->resume);
+        if (a->undecided.first)
+            outcome_release_undecided(a);
+        else
+            clerk_release(&s->clerk, link_items(a->items, a->count));
         end(a, GATE_NO_NEWS);
     }
 }
 
 void attempt_free_spares(sink *s) {
+    loop_cancel(&s->yielded_attempts.turn);
     while (s->spare_attempts.first) {
         attempt *a = CONTAINER_OF(list_shift(&s->spare_attempts), attempt, link);
         arena_free(&a->memory);

@@ -143,7 +143,7 @@ static retry_decision decide(attempt *a, const queue_item *item, const delivery_
     return decision;
 }
 
-void outcome_failed(attempt *a, size_t index, const delivery_failure *failure) {
+static void settle_failure(attempt *a, size_t index, const delivery_failure *failure) {
     sink *s = a->sink;
     queue_item *item = a->items[index];
     int status = failure->response.status;
@@ -172,4 +172,46 @@ void outcome_failed(attempt *a, size_t index, const delivery_failure *failure) {
         .extensions = hook.action == HOOK_DEAD ? hook.extensions : (header_list){0},
     };
     letters_bury(s, a->settings, item, cause, failure->response.headers);
+}
+
+typedef struct {
+    list_link link;
+    queue_item *item;
+    slice record;
+    delivery_failure failure;
+} undecided;
+
+/* But for the cause, the failure's texts are in the attempt's memory already. */
+static bool leave_undecided(attempt *a, size_t index, const delivery_failure *failure) {
+    undecided *u = arena_alloc(&a->memory, sizeof *u);
+    slice cause = arena_copy(&a->memory, slice_of(failure->cause));
+    if (!u || !cause.ptr) return false;
+    *u = (undecided){.item = a->items[index], .record = a->records[index], .failure = *failure};
+    u->failure.cause = cause.ptr;
+    if (failure->response.error.ptr == failure->cause) u->failure.response.error = cause;
+    if (failure->detail.ptr == failure->cause) u->failure.detail = cause;
+    list_append(&a->undecided, &u->link);
+    return true;
+}
+
+void outcome_failed(attempt *a, size_t index, const delivery_failure *failure) {
+    bool must_wait = a->settings->hooks.on_failure && a->may_yield && loop_overdue(a->sink->context->loop);
+    if (!must_wait || !leave_undecided(a, index, failure)) settle_failure(a, index, failure);
+}
+
+void outcome_decide_more(attempt *a) {
+    do {
+        const undecided *u = CONTAINER_OF(list_shift(&a->undecided), undecided, link);
+        a->items[0] = u->item;
+        a->records[0] = u->record;
+        settle_failure(a, 0, &u->failure);
+    } while (a->undecided.first && !loop_overdue(a->sink->context->loop));
+}
+
+void outcome_release_undecided(attempt *a) {
+    while (a->undecided.first) {
+        queue_item *item = CONTAINER_OF(list_shift(&a->undecided), undecided, link)->item;
+        item->next = NULL;
+        clerk_release(&a->sink->clerk, item);
+    }
 }

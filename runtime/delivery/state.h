@@ -21,6 +21,7 @@ struct sink {
     clerk clerk;
     shared_token *token; /* Made when first needed. */
     list attempts, spare_attempts;
+    task_group yielded_attempts;
     size_t next_url;
     uint64_t random;
     uint64_t generation; /* Rises when the window is emptied, so that older attempts add nothing to it. */
@@ -66,6 +67,13 @@ typedef struct {
     oauth2_waiter waiter;
     slice authorization;
     bool token_renewed;
+
+    /* Each call of a hook may use a whole CPU budget, so hooks wait when the loop's turn is over. */
+    bool may_yield;
+    task resume;
+    http_response answer; /* A copy, in `memory`. */
+    list undecided;       /* Failed events that `on_failure` has yet to see. The other items are settled. */
+    gate_news news;
 } attempt;
 
 /* Why an attempt failed for one event. */
@@ -121,11 +129,16 @@ void answer_fail_all(attempt *a, verdict kind, const error *err);
  * `statuses` body if `listed` is there, else the message itself. On false it has settled nothing. */
 bool replies_take(attempt *a, size_t count, const http_response *response, json_value listed, error *err);
 
-/* outcome.c. Each but outcome_deadline_ms and outcome_report settles the items that it is given. */
+/* outcome.c. These four settle the items that they are given, but a failed one may be left undecided. */
 void outcome_delivered(attempt *a, size_t index, int status);
 void outcome_failed(attempt *a, size_t index, const delivery_failure *failure);
 void outcome_expired(sink *s, queue_item *item);
 void outcome_unreadable(sink *s, queue_item *item, const error *why);
+
+/* These take from the attempt's `undecided`: the first for as long as the loop's turn lasts, the other all.
+ */
+void outcome_decide_more(attempt *a);
+void outcome_release_undecided(attempt *a);
 
 /* When the item expires, as a time of day. `r` is its record, or NULL if that cannot be opened. */
 int64_t outcome_deadline_ms(const plan_sink *settings, const queue_item *item, const record *r);

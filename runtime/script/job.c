@@ -9,9 +9,8 @@
 
 #define NOTHING_SENT "nothing was sent"
 #define CRASH_REASON "the pipeline failed"
-#define BUSY_REASON "the pipeline is short of memory"
 
-enum { LONGEST_REASON = 1024, BUSY_RETRY_MS = 1000 };
+enum { LONGEST_REASON = 1024 };
 
 /* A copy that lasts until the job ends, or `otherwise`. A job keeps one text. */
 static const char *keep_text(script_job *job, slice text, const char *otherwise) {
@@ -35,7 +34,7 @@ void job_drop(run *r, slice why) {
 static void fail(script_job *job, int status, const char *reason, const char *detail) {
     job->status = status;
     job->crashed = status == 500;
-    job->retry_after_ms = status == 503 ? BUSY_RETRY_MS : 0;
+    job->retry_after_ms = status == 503 ? SCRIPT_SHORT_OF_MEMORY_RETRY_MS : 0;
     job->reason = reason;
     job->detail = keep_text(job, slice_of(detail), reason);
 }
@@ -61,7 +60,8 @@ static void fail_in_lua(run *r, const vm_failure *failure) {
         error detail;
         run_report(r, failure, NOTHING_SENT, &detail);
         bool bystander = failure->kind == VM_FAILURE_CROWDED;
-        fail(r->job, bystander ? 503 : 500, bystander ? BUSY_REASON : CRASH_REASON, detail.message);
+        fail(r->job, bystander ? 503 : 500, bystander ? SCRIPT_SHORT_OF_MEMORY : CRASH_REASON,
+             detail.message);
     }
 }
 
@@ -195,7 +195,7 @@ bool script_job_run(script *s, script_job *job) {
     job->status = 202;
     run *r = run_begin(s, job);
     if (!r) {
-        fail(job, 503, BUSY_REASON, NULL);
+        fail(job, 503, SCRIPT_SHORT_OF_MEMORY, NULL);
         outbox_clear(job->outbox);
         return true;
     }
@@ -214,12 +214,25 @@ bool script_job_run(script *s, script_job *job) {
     return true;
 }
 
-void job_resume(run *r) {
+static void resume(run *r) {
     vm_failure failure;
     r->script->current = r;
     fiber_status status = fiber_resume(r->fiber, &failure);
     r->script->current = NULL;
+    if (status == FIBER_WAITING && fiber_is_paused(r->fiber))
+        loop_yield_in(r->script->loop, &r->script->paused_runs, &r->unpause);
     if (conclude(r, status, &failure)) finish_later(r);
+}
+
+static void on_unpause(task *t) {
+    resume(CONTAINER_OF(t, run, unpause));
+}
+
+/* Many waits can end in one turn of the loop, and each script may then use its whole budget. */
+void job_resume(run *r) {
+    r->unpause.run = on_unpause;
+    if (loop_overdue(r->script->loop)) fiber_ask_pause(r->fiber);
+    resume(r);
 }
 
 void script_job_end(script_job *job) {

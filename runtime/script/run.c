@@ -28,7 +28,10 @@ static void free_run(run *r) {
 void run_end(run *r) {
     script *s = r->script;
     run_set_wait(r, NULL);
-    if (r->fiber) fiber_cancel(r->fiber);
+    if (r->fiber) {
+        loop_cancel(&r->unpause);
+        fiber_cancel(r->fiber);
+    }
     if (r->wall.fire) timer_stop(s->loop, &r->wall);
     if (r->charged) vm_refund(s->vm, r->charged);
     if (s->idle_runs.count == MOST_IDLE_RUNS) {

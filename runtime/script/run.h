@@ -40,6 +40,7 @@ typedef struct run {
 
     fiber *fiber; /* While it waits. */
     run_wait *wait;
+    task unpause;
     timer wall;
     list_link link;
 

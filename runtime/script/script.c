@@ -30,6 +30,7 @@ void script_possess(lua_State *L, void *thing, void (*release)(void *)) {
 
 static void free_script(plan *p) {
     script *s = p->script;
+    loop_cancel(&s->paused_runs.turn);
     if (s->vm) vm_free(s->vm);
     run_free_idle(s);
     for (size_t i = 0; i < s->service_count; i++)

@@ -55,6 +55,10 @@ void script_start(script *s, loop *l, http_client *client, blob_context *blobs);
 /* Its memory stays full although nothing runs in it. The engine then loads a fresh one. */
 bool script_worn_out(const script *s);
 
+/* What goes with the 503 of an event that finds no room. */
+#define SCRIPT_SHORT_OF_MEMORY "the pipeline is short of memory"
+enum { SCRIPT_SHORT_OF_MEMORY_RETRY_MS = 1000 };
+
 /* What counts towards its memory budget. */
 size_t script_memory(const script *s);
 

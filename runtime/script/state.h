@@ -109,6 +109,7 @@ struct script {
 
     struct run *current; /* Whose Lua code is running. */
     list idle_runs, uploading_runs;
+    task_group paused_runs;
     uint64_t runs_begun;
 
     /* Registry references. */

@@ -26,7 +26,7 @@ static void drop_thread(fiber *f) {
 static void release(fiber *f) {
     vm *v = f->vm;
     if (UNLIKELY(v->idle_count >= MOST_IDLE_THREADS) && f->thread) drop_thread(f);
-    f->waiting = false;
+    f->waiting = f->pause_wanted = f->paused = false;
     f->results = NULL;
     f->next_idle = v->idle;
     v->idle = f;
@@ -152,8 +152,16 @@ fiber_status fiber_start(vm *v, vm_budget *budget, vm_step step, void *context, 
 
 fiber_status fiber_resume(fiber *f, vm_failure *failure) {
     f->vm->waiting_count--;
-    f->waiting = false;
+    f->waiting = f->paused = false;
     return take_turn(f, failure);
+}
+
+void fiber_ask_pause(fiber *f) {
+    f->pause_wanted = true;
+}
+
+bool fiber_is_paused(const fiber *f) {
+    return f->paused;
 }
 
 vm_position fiber_where(fiber *f) {
@@ -205,11 +213,23 @@ static int after_wait(lua_State *L) {
     fiber *f = vm_of(L)->running;
     if (!f || !f->results) return lua_gettop(L);
     vm_step results = f->results;
+    bool pause_wanted = f->pause_wanted;
     f->results = NULL;
-    return results(L, f->results_context);
+    f->pause_wanted = false;
+    int count = results(L, f->results_context);
+    f->paused = pause_wanted;
+    return count;
+}
+
+static int pause_if_asked(lua_State *L) {
+    fiber *f = vm_of(L)->running;
+    if (!f || !f->paused) return 0;
+    f->waiting = true;
+    return lua_yield(L, 0);
 }
 
 void vm_open_fibers(lua_State *L) {
-    static const luaL_Reg functions[] = {{"next_step", next_step}, {"after_wait", after_wait}, {0}};
+    static const luaL_Reg functions[] = {
+        {"next_step", next_step}, {"after_wait", after_wait}, {"pause_if_asked", pause_if_asked}, {0}};
     luaL_setfuncs(L, functions, 0);
 }

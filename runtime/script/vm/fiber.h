@@ -19,6 +19,11 @@ fiber_status fiber_start(vm *v, vm_budget *budget, vm_step step, void *context, 
 /* Goes on after a wait, never from inside a call. Unless it waits again, the fiber is gone afterwards. */
 fiber_status fiber_resume(fiber *f, vm_failure *failure);
 
+/* Has the next fiber_resume wait again as soon as the results are Lua values, before the script sees them.
+ * It has done so if the fiber is then paused, and one more fiber_resume lets it go on. */
+void fiber_ask_pause(fiber *f);
+bool fiber_is_paused(const fiber *f);
+
 /* Where in the user's files it waits. */
 vm_position fiber_where(fiber *f);
 

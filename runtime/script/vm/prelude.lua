@@ -240,7 +240,7 @@ loaded["weir.vm"] = { fail = fail, where = core.where, type = core.type_name }
 
 -- What C calls -----------------------------------------------------------------------------------------
 
-local next_step, after_wait = core.next_step, core.after_wait
+local next_step, after_wait, pause_if_asked = core.next_step, core.after_wait, core.pause_if_asked
 
 local function run(fn, ...)
   if fn then return run(next_step(fn(...))) end
@@ -250,10 +250,15 @@ local function run_steps()
   return run(next_step())
 end
 
+local function after_pause(...)
+  pause_if_asked()
+  return ...
+end
+
 -- C cannot go on after a yield, so a second C function delivers the results.
 local function wrap_waiting(call)
   return function(...)
-    return after_wait(call(...))
+    return after_pause(after_wait(call(...)))
   end
 end
 

@@ -28,6 +28,7 @@ typedef struct {
     lua_Alloc allocate; /* LuaJIT's own, which does the work. */
     void *pool;
     size_t used, limit;
+    size_t charged;    /* C's part of `used`. */
     size_t collect_at; /* The soft limit. */
     size_t loaded;     /* What was in use when loading ended. */
     bool collection_due;
@@ -48,6 +49,7 @@ struct fiber {
     vm_step results; /* Set from a wait until the script has its results. */
     void *results_context;
     vm_position waits_at;
+    bool pause_wanted, paused;
 
     lua_State *innermost; /* `thread`, or the script's own coroutine that runs in it. */
     bool behind_c;        /* That coroutine was resumed from where nothing can yield. */
