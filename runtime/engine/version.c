@@ -91,6 +91,7 @@ static void edition_release(edition *ed) {
 static void use_plan(worker *w, plan *p) {
     plan *old = w->plan;
     w->plan = plan_hold(p);
+    p->generation = w->generation;
     script_start(p->script, w->loop, w->client, &w->blobs);
     ingress_use(w->ingress, p);
     worker_reconcile(w);

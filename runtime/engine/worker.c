@@ -43,6 +43,8 @@ void workers_call(engine *e, void (*function)(worker *, void *), void *argument)
 
 static void on_measure(timer *t) {
     worker *w = CONTAINER_OF(t, worker, measure);
+    /* A sink's hook may have filled it, or events were still waiting in it when it was last asked. */
+    version_check_wear(w);
     w->lua_bytes = script_memory(w->plan->script);
     timer_start(w->loop, t, MEASURE_EVERY_MS);
 }

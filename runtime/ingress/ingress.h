@@ -64,7 +64,7 @@ typedef struct {
     /* While `*observed` is not 0, `observe` hears of each event. */
     const _Atomic int *observed;
     void (*observe)(void *context, const event_outcome *outcome);
-    /* A job has ended with a 5xx and let go of its memory, so its Lua state may need replacing. */
+    /* A job has ended with a 5xx, so its Lua state may need replacing. */
     void (*after_failure)(void *context);
     void *context;
 } ingress_options;

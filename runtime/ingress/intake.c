@@ -58,6 +58,7 @@ void intake_end(intake *it) {
     histogram_add(&in->options.report->request_time, clock_steady_ns() - it->began_ns, 1);
     bool script_failed = it->script_failed;
     plan_release(it->plan);
+    plan_release(it->renewed);
     list_remove(&in->busy, &it->link);
     keep_spare(in, it);
     if (script_failed) in->options.after_failure(in->options.context);
@@ -110,12 +111,35 @@ static void run_member(intake *it, member *m) {
     m->job.kind = SCRIPT_ROUTE;
     m->job.event = m->event;
     m->job.done = on_job_done;
-    if (script_job_run(it->plan->script, &m->job)) {
+    if (script_job_run(m->outbox.plan->script, &m->job)) {
         member_take_result(m);
     } else {
         m->waiting = true;
         it->waiting++;
     }
+}
+
+/* After a member's failure: whether it has left the Lua state full, so that the rest must not run there.
+ * They get a fresh state once. Each full one lives until the request ends, so the next time they fail. */
+static bool leave_full_state(intake *it, const member *failed) {
+    if (!script_worn_out(failed->outbox.plan->script)) return false;
+    it->ingress->options.after_failure(it->ingress->options.context);
+    for (; (it->state_was_full || it->renewed) && it->started < it->count; it->started++) {
+        member *m = &it->members[it->started];
+        if (member_failed(m)) continue;
+        member_fail(m, FATE_DEFERRED, 503, SCRIPT_SHORT_OF_MEMORY);
+        m->retry_after_ms = SCRIPT_SHORT_OF_MEMORY_RETRY_MS;
+    }
+    it->state_was_full = true;
+    return true;
+}
+
+static void follow_renewal(intake *it) {
+    plan *current = it->ingress->plan;
+    if (it->renewed || current == it->plan || current->generation != it->plan->generation) return;
+    it->renewed = plan_hold(current);
+    for (size_t i = it->started; i < it->count; i++)
+        it->members[i].outbox.plan = current;
 }
 
 /* Runs at least one member. */
@@ -124,7 +148,9 @@ static void run_members(intake *it) {
     size_t first = it->started;
     uint64_t began_ns = clock_steady_ns();
     do {
-        run_member(it, &it->members[it->started++]);
+        member *m = &it->members[it->started++];
+        run_member(it, m);
+        if (UNLIKELY(m->status >= 500) && leave_full_state(it, m)) break;
     } while (it->started < it->count && !loop_overdue(options->loop));
     histogram_add(&options->report->script_time, clock_steady_ns() - began_ns, it->started - first);
 
@@ -133,7 +159,9 @@ static void run_members(intake *it) {
 }
 
 static void on_resume(task *t) {
-    run_members(CONTAINER_OF(t, intake, resume));
+    intake *it = CONTAINER_OF(t, intake, resume);
+    follow_renewal(it);
+    run_members(it);
 }
 
 void intake_route(intake *it, event_member *events, size_t count) {

@@ -26,6 +26,7 @@ typedef struct intake {
     ingress *ingress;
     list_link link;
     plan *plan;
+    plan *renewed; /* The same version in a fresh Lua state, for the members that had not begun. */
     script_request request;
     responder reply;
     uint64_t began_ns, commit_began_ns;
@@ -34,7 +35,7 @@ typedef struct intake {
     event_mode mode;
     bool atomic;
     bool always_statuses;
-    bool script_failed;
+    bool script_failed, state_was_full;
     member *members;
     size_t count, started, waiting;
     task resume;

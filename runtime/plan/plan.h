@@ -159,6 +159,7 @@ struct plan {
     const blob_store *blob_stores;
     size_t sink_count, join_count, timer_count, webhook_count, blob_store_count;
 
+    uint64_t generation; /* Set by the engine. A state that replaces a full one has the same. */
     struct script *script;
     size_t holders;
     void (*unused)(plan *); /* Set by the script; runs when the last holder lets go. */

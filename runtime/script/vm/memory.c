@@ -110,7 +110,7 @@ bool vm_stays_full(vm *v) {
     vm_memory *m = &v->memory;
     if (LIKELY(!m->ran_out) || v->waiting_count || v->running) return false;
     vm_collect(v);
-    m->ran_out = held_since_loading(m) > room_for_events(m) / 4;
+    m->ran_out = held_since_loading(m) > m->charged + room_for_events(m) / 4;
     return m->ran_out;
 }
 
@@ -129,12 +129,14 @@ bool vm_charge(vm *v, size_t bytes) {
     vm_memory *m = &v->memory;
     if (!make_room(v, bytes)) return false;
     m->used += bytes;
+    m->charged += bytes;
     if (UNLIKELY(m->used > m->collect_at)) vm_collect(v);
     return true;
 }
 
 void vm_refund(vm *v, size_t bytes) {
     v->memory.used -= bytes;
+    v->memory.charged -= bytes;
 }
 
 size_t vm_memory_used(const vm *v) {

@@ -147,7 +147,7 @@ _Noreturn void vm_raise_no_memory(lua_State *L);
 size_t vm_memory_used(const vm *v);
 
 /* Whether memory ran out and scripts still hold much of it with no event under way, so that the
- * state should be replaced. Ask after an event has ended and been refunded. Quick unless memory ran out. */
+ * state should be replaced. What C holds is left out, since it comes back. Quick unless memory ran out. */
 bool vm_stays_full(vm *v);
 
 /* An empty buffer that the state owns, so that a raised error cannot leak it. It is good until Lua
