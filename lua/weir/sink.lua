@@ -161,6 +161,29 @@ local function refuse_own_headers(spec, subject)
   end
 end
 
+-- Shorter ones would be found all over an error page.
+local SHORTEST_SECRET = 8
+
+---What a receiver could quote of the secrets among these values. It gets a URL's host anyway.
+---@param value any
+---@param words string[]
+---@return string[] words
+local function secret_words(value, words)
+  if vm.type(value) == "secret" then
+    local text = value:reveal():gsub("^%a+://[^/?]*", "")
+    for _, pattern in ipairs { "%S+", "[^%s/?&=:,;]+" } do
+      for word in text:gmatch(pattern) do
+        if #word >= SHORTEST_SECRET then words[#words + 1] = word end
+      end
+    end
+  elseif type(value) == "table" then
+    for _, item in pairs(value) do
+      secret_words(item, words)
+    end
+  end
+  return words
+end
+
 ---@param spec table
 ---@param subject string
 local function finish_http_sink(spec, subject)
@@ -187,6 +210,7 @@ return function(name, given)
     finish_host_sink(spec, given, name, subject)
   else
     finish_http_sink(spec, subject)
+    spec.secrets = secret_words({ given.url, given.headers }, {})
   end
   local store = spec.claim_check and spec.claim_check.store
   if store and not (store.dir or store.s3) then

@@ -2,6 +2,8 @@
 #include "delivery/state.h"
 #include "http/fields.h"
 
+enum { LONGEST_MASKED = 16 * 1024 };
+
 slice letters_shown_url(const plan_sink *settings, const http_url *url, slice target, arena *memory) {
     if (settings->secret_url) return url->origin;
     slice path = slice_cut(&target, '?');
@@ -46,6 +48,38 @@ static bool propose_extensions(const plan_dead_letter *rules, header_list header
     return true;
 }
 
+/* Covers each word, in a copy, since words may overlap. What lies far past the part that a letter keeps
+ * is left out. */
+static bool mask(slice *text, plan_texts words, arena *memory) {
+    *text = slice_take(*text, LONGEST_MASKED);
+    if (!text->len) return true;
+    char *copy = arena_alloc(memory, text->len);
+    if (!copy) return false;
+    memcpy(copy, text->ptr, text->len);
+    for (size_t i = 0; i < words.count; i++) {
+        slice word = words.items[i];
+        const char *at = text->ptr, *end = at + text->len;
+        for (; (at = memmem(at, (size_t)(end - at), word.ptr, word.len)); at += word.len)
+            memset(copy + (at - text->ptr), '*', word.len);
+    }
+    text->ptr = copy;
+    return true;
+}
+
+/* Error pages often quote the path or the token that they refuse, and a letter may go to another party. */
+static bool mask_secrets(letter_cause *cause, plan_texts words, arena *memory) {
+    if (!words.count) return true;
+    size_t count = cause->extensions.count;
+    header *masked = arena_array(memory, count + 1, sizeof *masked);
+    if (!masked) return false;
+    for (size_t i = 0; i < count; i++) {
+        masked[i] = cause->extensions.items[i];
+        if (!mask(&masked[i].value, words, memory)) return false;
+    }
+    cause->extensions.items = masked;
+    return mask(&cause->detail, words, memory);
+}
+
 static bool stage_letter(clerk_slip *slip, const queue_entry *entry, const letter_cause *cause,
                          const plan_sink *to) {
     error err;
@@ -56,11 +90,13 @@ static bool stage_letter(clerk_slip *slip, const queue_entry *entry, const lette
 }
 
 void letters_bury(sink *s, const plan_sink *settings, queue_item *item, letter_cause cause,
-                  header_list headers) {
+                  header_list headers, slice token) {
     size_t skipped = 0;
     cause.skipped = &skipped;
     clerk_slip *slip = clerk_slip_open(&s->clerk, settings->plan);
     bool ok = slip && propose_extensions(&settings->dead_letter, headers, &s->scratch, &cause.extensions) &&
+              mask_secrets(&cause, settings->secrets, &s->scratch) &&
+              mask_secrets(&cause, (plan_texts){&token, token.len > 0}, &s->scratch) &&
               stage_letter(slip, &item->entry, &cause, settings->dead_letter.to) &&
               clerk_slip_add(slip, item, QUEUE_FAILED);
     arena_reset(&s->scratch);

@@ -55,7 +55,7 @@ static void bury_unsent(sink *s, queue_item *item, int status, const error *why)
                           .status = status,
                           .detail = slice_of(why->message),
                           .attempts = item->tries};
-    letters_bury(s, s->settings, item, cause, (header_list){0});
+    letters_bury(s, s->settings, item, cause, (header_list){0}, (slice){0});
 }
 
 void outcome_expired(sink *s, queue_item *item) {
@@ -171,7 +171,9 @@ static void settle_failure(attempt *a, size_t index, const delivery_failure *fai
         .attempts = decision.tries,
         .extensions = hook.action == HOOK_DEAD ? hook.extensions : (header_list){0},
     };
-    letters_bury(s, a->settings, item, cause, failure->response.headers);
+    slice token = a->authorization;
+    slice_cut(&token, ' ');
+    letters_bury(s, a->settings, item, cause, failure->response.headers, token);
 }
 
 typedef struct {

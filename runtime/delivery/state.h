@@ -153,9 +153,10 @@ static inline void outcome_observe(const sink *s, slice bytes, const char *outco
         context->observe(context->context, s->settings->name, bytes, outcome, status);
 }
 
-/* letters.c. Settles the item with a dead letter. `headers` are those of the last response. */
+/* letters.c. Settles the item with a dead letter. `headers` are those of the last response. `token` is the
+ * OAuth 2 token that was sent, if any; like the sink's secrets, it is kept out of the letter. */
 void letters_bury(sink *s, const plan_sink *settings, queue_item *item, letter_cause cause,
-                  header_list headers);
+                  header_list headers, slice token);
 
 /* The URL as a dead letter may show it. `target` may be empty. It lasts as long as `memory`. */
 slice letters_shown_url(const plan_sink *settings, const http_url *url, slice target, arena *memory);

@@ -57,7 +57,8 @@ struct plan_sink {
     bool host; /* The host program receives it, in structured mode. It has one stand-in URL. */
     const http_url *urls;
     size_t url_count;
-    bool secret_url; /* Only the origin may be shown. */
+    bool secret_url;    /* Only the origin may be shown. */
+    plan_texts secrets; /* Words of its secret URLs and headers, which a receiver may quote back. */
     plan_texts affinity;
     slice method;
     bool structured;

@@ -73,6 +73,7 @@ static void read_sink_requests(lua_State *L, plan_sink *sink) {
     sink->headers = spec_text(L, "headers");
     sink->tls = spec_pointer(L, "tls");
     sink->oauth2 = spec_oauth2(L);
+    sink->secrets = spec_texts(L, "secrets");
     sink->signing_keys = spec_texts(L, "sign");
     sink->overrides.items = spec_list(L, "overrides", sizeof(header), read_override);
     sink->overrides.count = spec_length(L, "overrides");

@@ -1,5 +1,6 @@
 -- A secret in every place that takes one, every one of those made to fail, and no secret in any output.
 
+local openssl = require "support.openssl"
 local t = require "support"
 
 local MARK = "hush"
@@ -133,6 +134,36 @@ describe("a secret", function()
       local at = text:find(MARK, 1, true)
       assert.is_nil(at and text:sub(math.max(at - 300, 1), at + 100))
     end
+  end)
+
+  it("is masked in a dead letter when the receiver quotes it", function()
+    local triage = t.receiver()
+    local quoting = t.receiver(function(request)
+      local quote = ("%s %s %s"):format(request.path, request.headers["x-key"], request.headers.authorization)
+      return { status = 403, headers = { ["kne-quote"] = quote }, body = quote }
+    end)
+    local server = t.start(
+      [[
+      weir.on("*", weir.sink("out", {
+        url = weir.env "OUT" .. "/v1/" .. weir.secret "SECRET",
+        headers = { ["x-key"] = "Key " .. weir.secret "SECRET" .. "/+x=" },
+        oauth2 = { token_url = weir.env "TOKENS", client_id = "me", client_secret = "mine" },
+        dead_letter = { to = weir.sink("triage", { url = weir.env "TRIAGE" }) },
+      }))
+    ]],
+      {
+        env = {
+          SECRET = "hush-hush",
+          OUT = quoting,
+          TRIAGE = triage,
+          TOKENS = t.receiver { status = 200, json = { access_token = "hush.token", token_type = "Bearer" } },
+        },
+      }
+    )
+    server:binary():expect(202)
+    local letter = triage:wait_for(1)[1]
+    assert.matches("^%*+ Key %*+ Bearer %*+$", letter.quote)
+    assert.equal(openssl.base64(letter.quote), letter.knativeerrordata)
   end)
 
   it("shows in no error at load", function()
