@@ -185,8 +185,9 @@ function Service:request(method, path, options) end
 local Store = {}
 
 ---@param key string|number
+---@param default? any For a key that has no value.
 ---@return any
-function Store:get(key) end
+function Store:get(key, default) end
 
 ---@param key string|number
 ---@param value any

@@ -87,6 +87,43 @@ for _, path in ipairs(pages) do
   end)
 end
 
+describe("the reference", function()
+  it("has every command, and exactly the flags of those that it describes", function()
+    local page = t.files.read(t.root .. "/docs/cli.md")
+    local commands = t.weir({ "--help" }).stdout:match "\nCommands:(\n.-)\n\n"
+    for command in commands:gmatch "\n  (%a+)" do
+      t.contains(page, "| [`weir " .. command)
+    end
+    for _, command in ipairs { "run", "init", "send", "listen" } do
+      local offered, described = {}, {}
+      for flag in t.weir({ command, "--help" }).stdout:gmatch "\n  %-%-([%a-]+)" do
+        offered[flag] = true
+      end
+      for cell in (page .. "\n## "):match("\n## weir " .. command .. "\n(.-)\n## "):gmatch "\n| ([^|]+)" do
+        for flag in cell:gmatch "`%-%-([%a-]+)" do
+          described[flag] = true
+        end
+      end
+      assert.same(offered, described)
+    end
+  end)
+
+  it("and the editor's annotations have every member of the weir module", function()
+    local source = 'for name in pairs(require "weir") do io.write("<", name, ">") end'
+    local listed = t.weir(
+      { "check", "--unsafe", "names.lua" },
+      { cwd = t.temp_dir { ["names.lua"] = source } }
+    )
+    t.contains(listed.stdout, "<sink>")
+    local page = t.files.read(t.root .. "/docs/lua.md")
+    local annotations = t.files.read(t.root .. "/lua/meta/weir.lua"):gsub("@field ", "weir.")
+    for name in listed.stdout:gmatch "<([%w_]+)>" do
+      assert.matches("weir%." .. name .. "%f[^%w_]", page)
+      assert.matches("weir%." .. name .. "%f[^%w_]", annotations)
+    end
+  end)
+end)
+
 describe("these checks", function()
   it("notice a missing file and a missing heading", function()
     local page = markdown.parse "[a](absent.md) [b](testing.md#absent) [c](testing.md#weir-eval) `[d](code)`"
