@@ -2,6 +2,7 @@
 
 local ffi = require "ffi"
 local t = require "support"
+local uv = require "luv"
 
 ffi.cdef [[
   typedef struct { long seconds, nanoseconds; } bench_time;
@@ -45,6 +46,24 @@ end
 function machine.memory(pid)
   local status = t.files.read("/proc/" .. pid .. "/status")
   return status:match "VmRSS:%s*(%d+)" / 1024, status:match "VmHWM:%s*(%d+)" / 1024
+end
+
+---How many files and sockets it has open.
+function machine.descriptors(pid)
+  local count = 0
+  for _ in uv.fs_scandir_next, assert(uv.fs_scandir("/proc/" .. pid .. "/fd")) do
+    count = count + 1
+  end
+  return count
+end
+
+---The size in MB of the files in a folder.
+function machine.disk(folder)
+  local bytes = 0
+  for name in uv.fs_scandir_next, assert(uv.fs_scandir(folder)) do
+    bytes = bytes + (uv.fs_stat(folder .. "/" .. name) or { size = 0 }).size
+  end
+  return bytes / 2 ^ 20
 end
 
 function machine.describe()

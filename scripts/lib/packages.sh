@@ -16,7 +16,7 @@ packages_of() {
       ;;
     harness) echo "$luajit" lua-luv lua-cjson ;;
     test) echo libcmocka-dev lua-busted lua-yaml binutils curl gzip openssl ;;
-    bench) echo wrk nginx libnginx-mod-http-lua util-linux ;;
+    bench) echo wrk nginx libnginx-mod-http-lua util-linux valgrind ;;
     promtool) command -v promtool >/dev/null || echo prometheus ;;
     clang) echo clang libclang-rt-dev ;;
     lint) echo git clang-format clang-tidy lua-check shellcheck ;;

@@ -1,9 +1,11 @@
--- The benchmark's pipelines give the right events for every body. Nothing is timed here.
+-- The benchmark's pipelines give the right events, and its long scenarios hold for a moment. Nothing is timed here.
 
 local t = require "support"
 
 package.path = t.root .. "/?.lua;" .. package.path
 local bodies = require "bench.bodies"
+local churn = require "bench.churn"
+local soak = require "bench.soak"
 local workloads = require "bench.workloads"
 
 describe("the workload", function()
@@ -23,5 +25,19 @@ describe("the workload", function()
     assert.error_matches(function()
       workloads.check(workloads.named "edit-batch", "order", server, out)
     end, "wrong event")
+  end)
+end)
+
+describe("under load", function()
+  it("reloads, broken ones among them, fail no request and lose no event", function()
+    local run = churn.start()
+    run:run(20)
+    assert.equal(4, run.server:status().failed_reloads)
+  end)
+
+  it("the soak's books agree", function()
+    local run = soak.start()
+    run:run(2)
+    assert.is_true(run:close_books().dead > 0)
   end)
 end)
