@@ -40,6 +40,19 @@ static void yield(attempt *a) {
 }
 
 /* Its items are settled by now, or undecided. */
+/* Keys wait for their own URL, so one that is down draws outages in a row while the others are well. Those
+ * count against the sink only when no URL is left that might answer. */
+static gate_news news_of_sink(const attempt *a, gate_news news) {
+    enum { BITS = 64 };
+    const plan_sink *settings = a->settings;
+    sink *s = a->sink;
+    if (news == GATE_ANSWERED) s->urls_down = 0;
+    if (news != GATE_OUTAGE || !settings->affinity.count || settings->url_count < 2) return news;
+    s->urls_down |= UINT64_C(1) << (size_t)(a->url - settings->urls) % BITS;
+    uint64_t all = UINT64_MAX >> (BITS - MIN(settings->url_count, (size_t)BITS));
+    return (s->urls_down & all) == all ? GATE_OUTAGE : GATE_NO_NEWS;
+}
+
 static void end(attempt *a, gate_news news) {
     sink *s = a->sink;
     if (a->undecided.first) {
@@ -48,7 +61,7 @@ static void end(attempt *a, gate_news news) {
         return;
     }
     atomic_fetch_sub_explicit(&s->report->in_flight, a->count, memory_order_relaxed);
-    sink_note_change(s, gate_leave(&s->gate, a->ticket, news, sink_now_ms(s)));
+    sink_note_change(s, gate_leave(&s->gate, a->ticket, news_of_sink(a, news), sink_now_ms(s)));
     retire(a);
     sink_wake(s);
 }

@@ -150,6 +150,7 @@ void sink_update(sink *s, const plan_sink *settings) {
             log_write(s->context->log, LOG_LEVEL_INFO,
                       "sink %s: the breaker is closed, since its URL changed", settings->name.ptr);
         gate_forget(&s->gate);
+        s->urls_down = 0;
         clerk_hasten(&s->clerk);
     }
     plan_release(old->plan);

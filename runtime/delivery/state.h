@@ -23,6 +23,7 @@ struct sink {
     list attempts, spare_attempts;
     task_group yielded_attempts;
     size_t next_url;
+    uint64_t urls_down; /* With affinity: a bit for each URL that has had an outage since the last answer. */
     uint64_t random;
     uint64_t generation; /* Rises when the window is emptied, so that older attempts add nothing to it. */
 
