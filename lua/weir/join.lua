@@ -62,6 +62,7 @@ return function(name, given)
   spec.attributes, spec.key = spec.by.value, spec.by.handler
   spec.needed = spec.parts and #spec.parts or spec.count and spec.count.value
   spec.counter = spec.count and spec.count.handler
+  spec.part_names = spec.parts and options.sorted_keys(given.parts)
   declaration.add("join", name, spec)
 
   local handler = declaration.handler(nil, subject)

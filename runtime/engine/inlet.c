@@ -232,12 +232,24 @@ static void run_event(work *w, const record *r) {
     errand_run(e, on_job_finished);
 }
 
+/* The queue only counts a group's parts, and a reload may have changed which ones `complete` relies on. */
+static bool has_every_part(const queue_item *group, plan_texts names) {
+    for (size_t i = 0; i < names.count; i++) {
+        const queue_entry *entry = &group->entry;
+        while (entry && !(entry->part && slice_equal(entry->part->slot, names.items[i])))
+            entry = entry->next;
+        if (!entry) return false;
+    }
+    return true;
+}
+
 static void run_group(work *w) {
     errand *e = &w->errand;
-    e->job.kind = w->item->complete ? SCRIPT_COMPLETE : SCRIPT_EXPIRED;
     e->job.join = plan_join_for(e->plan, w->inlet->station->destination);
+    bool complete = w->item->complete && has_every_part(w->item, e->job.join->parts);
+    e->job.kind = complete ? SCRIPT_COMPLETE : SCRIPT_EXPIRED;
     e->job.group = w->item;
-    if (w->item->complete || e->job.join->has_expired)
+    if (complete || e->job.join->has_expired)
         errand_run(e, on_job_finished);
     else
         bury(w, 408, "the group expired before it was complete, and the join has no \"expired\"");

@@ -101,6 +101,7 @@ typedef struct {
     queue_destination *destination;
     int64_t within_ms;
     uint64_t max_open;
+    plan_texts parts; /* Their names; none if it collects. */
     bool has_expired; /* Without that callback, an expired group is dead-lettered. */
 } plan_join;
 

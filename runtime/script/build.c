@@ -169,6 +169,7 @@ static void read_join(lua_State *L, void *item) {
     join->destination = destination_named(L, join->name);
     join->within_ms = spec_ms(L, "within");
     join->max_open = spec_size(L, "max_open");
+    join->parts = spec_texts(L, "part_names");
     join->has_expired = spec_flag(L, "expired");
 }
 
