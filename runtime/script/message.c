@@ -3,23 +3,54 @@
 #include "event/media.h"
 #include "script/arguments.h"
 
+/* Pops a name and a value into the table. A name that is repeated has a list of its values; returns
+ * whether this one is. */
+static bool add_value(lua_State *L, int table) {
+    lua_pushvalue(L, -2);
+    lua_rawget(L, table);
+    bool is_repeated = !lua_isnil(L, -1);
+    if (is_repeated) {
+        if (!lua_istable(L, -1)) {
+            lua_createtable(L, 2, 0);
+            lua_insert(L, -2);
+            lua_rawseti(L, -2, 1);
+        }
+        lua_insert(L, -2);
+        lua_rawseti(L, -2, (int)lua_objlen(L, -2) + 1);
+    } else {
+        lua_pop(L, 1);
+    }
+    lua_rawset(L, table);
+    return is_repeated;
+}
+
+static void join_lists(lua_State *L, int table) {
+    for (lua_pushnil(L); lua_next(L, table); lua_settop(L, table + 1)) {
+        if (!lua_istable(L, -1)) continue;
+        buffer *text = vm_scratch(L);
+        for (int i = 1, count = (int)lua_objlen(L, -1); i <= count; i++) {
+            if (i > 1) buffer_add(text, SLICE(", "));
+            lua_rawgeti(L, -1, i);
+            buffer_add(text, vm_to_slice(L, -1));
+            lua_pop(L, 1);
+        }
+        lua_pushvalue(L, -2);
+        vm_push_buffer(L, text);
+        lua_rawset(L, table);
+    }
+}
+
 /* The values of a repeated header are joined, as HTTP allows. */
 static void set_headers(lua_State *L, header_list headers) {
     lua_createtable(L, 0, (int)headers.count);
     int table = lua_gettop(L);
+    bool has_repeats = false;
     for (size_t i = 0; i < headers.count; i++) {
         vm_push_slice(L, headers.items[i].name);
-        arguments_push_field(L, table, headers.items[i].name);
-        if (lua_isnil(L, -1)) {
-            lua_pop(L, 1);
-            vm_push_slice(L, headers.items[i].value);
-        } else {
-            lua_pushliteral(L, ", ");
-            vm_push_slice(L, headers.items[i].value);
-            lua_concat(L, 3);
-        }
-        lua_rawset(L, table);
+        vm_push_slice(L, headers.items[i].value);
+        has_repeats |= add_value(L, table);
     }
+    if (has_repeats) join_lists(L, table);
     lua_setfield(L, -2, "headers");
 }
 
@@ -29,28 +60,14 @@ static void push_decoded(lua_State *L, slice part) {
     vm_push_buffer(L, text);
 }
 
-/* A name that is repeated has a list of its values. */
 static void push_form(lua_State *L, slice text) {
     lua_newtable(L);
     int table = lua_gettop(L);
-    for (slice name, value; url_query_next(&text, &name, &value); lua_settop(L, table)) {
+    for (slice name, value; url_query_next(&text, &name, &value);) {
         vm_check_budget(L);
         push_decoded(L, name);
-        lua_pushvalue(L, -1);
-        lua_rawget(L, table);
-        if (lua_isnil(L, -1)) {
-            lua_pop(L, 1);
-            push_decoded(L, value);
-        } else {
-            if (!lua_istable(L, -1)) {
-                lua_createtable(L, 2, 0);
-                lua_insert(L, -2);
-                lua_rawseti(L, -2, 1);
-            }
-            push_decoded(L, value);
-            lua_rawseti(L, -2, (int)lua_objlen(L, -2) + 1);
-        }
-        lua_rawset(L, table);
+        push_decoded(L, value);
+        add_value(L, table);
     }
 }
 
