@@ -1,8 +1,12 @@
 /* The latest edit waits as a splice, which the encoders make as they write. Only a further read or
- * edit makes it here, by copying from one of two rooms to the other. */
+ * edit makes it here, by copying from one of two rooms to the other. Once large data has been read or
+ * edited many times, a draft takes the rest. */
 #include "event/data.h"
 
 #include "event/media.h"
+
+/* Efforts are counted in reads. */
+enum { EFFORT_OF_EDIT = 4, EFFORT_FOR_DRAFT = 32, SMALLEST_DRAFT = 2048 };
 
 typedef struct {
     char *memory;
@@ -12,8 +16,12 @@ typedef struct {
 /* Arena memory that this event alone uses, and so may use again. */
 struct data_rooms {
     room texts[2], insert, notes;
-    bool turn; /* Which of `texts` is free. */
     json_outline *outline;
+    json_draft *draft;
+    uint32_t effort;
+    bool turn;             /* Which of `texts` is free. */
+    bool draft_is_current; /* Otherwise only its memory is of use. */
+    bool draft_is_shared;  /* A copy has its edits, so it takes no more. */
 };
 
 static struct data_rooms *rooms_of(event *ev) {
@@ -21,44 +29,67 @@ static struct data_rooms *rooms_of(event *ev) {
     return ev->data.rooms;
 }
 
-/* Growing by half bounds all that a room leaves behind by twice its final size. */
+/* Most edits fit in the slack. Growing by half bounds all that a room leaves behind by twice its final size.
+ */
 static char *room_fit(room *r, size_t size, arena *a) {
     if (r->memory && size <= r->size) return r->memory;
-    size = MAX(size, r->size + r->size / 2);
+    size = MAX(size + size / 16, r->size + r->size / 2);
     char *memory = arena_alloc(a, size);
     if (memory) *r = (room){memory, size};
     return memory;
 }
 
-static bool room_fill(room *r, const slice *parts, size_t count, arena *a, slice *out) {
-    size_t len = 0;
-    for (size_t i = 0; i < count; i++)
-        len += parts[i].len;
-    char *at = room_fit(r, len, a);
-    if (!at) return false;
-    *out = (slice){at, len};
-    for (size_t i = 0; i < count; i++) {
-        if (parts[i].len) at = mempcpy(at, parts[i].ptr, parts[i].len);
-    }
+/* Moves the text into the room. */
+static bool room_fill(room *r, slice *text, arena *a) {
+    char *memory = room_fit(r, text->len, a);
+    if (!memory) return false;
+    if (text->len) memcpy(memory, text->ptr, text->len);
+    text->ptr = memory;
     return true;
 }
 
-static bool store(event *ev, const slice *parts, size_t count, error *err) {
-    struct data_rooms *rooms = rooms_of(ev);
-    if (!rooms || !room_fill(&rooms->texts[rooms->turn], parts, count, ev->arena, &ev->data.bytes))
-        return error_no_memory(err);
+/* The free room has been filled with these bytes. */
+static void turn_to(event_payload *data, slice bytes) {
+    struct data_rooms *rooms = data->rooms;
     rooms->turn = !rooms->turn;
     if (rooms->outline) rooms->outline->count = 0;
-    ev->data.edit = (json_splice){0};
-    ev->data.notes = NULL;
+    rooms->draft_is_current = false;
+    data->bytes = bytes;
+    data->edit = (json_splice){0};
+    data->draft = NULL;
+    data->notes = NULL;
+}
+
+static bool store(event *ev, slice bytes, error *err) {
+    struct data_rooms *rooms = rooms_of(ev);
+    if (!rooms || !room_fill(&rooms->texts[rooms->turn], &bytes, ev->arena)) return error_no_memory(err);
+    turn_to(&ev->data, bytes);
     return true;
+}
+
+static bool store_edited(event *ev, error *err) {
+    struct data_rooms *rooms = rooms_of(ev);
+    size_t size = event_data_size(ev) + 1;
+    char *memory = rooms ? room_fit(&rooms->texts[rooms->turn], size, ev->arena) : NULL;
+    if (!memory) return error_no_memory(err);
+    buffer text = buffer_on(memory, size);
+    event_data_write(ev, ev->data.bytes, &text);
+    turn_to(&ev->data, buffer_slice(&text));
+    return true;
+}
+
+static bool has_edits(const event_payload *data) {
+    return data->edit.cut.ptr || data->draft;
 }
 
 static bool make_edit(event *ev, error *err) {
-    if (LIKELY(!ev->data.edit.cut.ptr)) return true;
-    slice parts[3];
-    json_splice_parts(ev->data.bytes, ev->data.edit, parts);
-    return store(ev, parts, COUNT_OF(parts), err);
+    return LIKELY(!has_edits(&ev->data)) || store_edited(ev, err);
+}
+
+void event_data_share(event *ev) {
+    struct data_rooms *rooms = ev->data.rooms;
+    rooms->texts[0] = rooms->texts[1] = rooms->insert = rooms->notes = (room){0};
+    if (ev->data.draft && ev->data.draft == rooms->draft) rooms->draft_is_shared = true;
 }
 
 static void note_change(event *ev) {
@@ -99,8 +130,8 @@ bool event_data_json(event *ev, json_value *root, error *err) {
 
 bool event_set_data(event *ev, slice bytes, error *err) {
     event_payload *data = &ev->data;
-    if (data->present && !data->edit.cut.ptr && slice_equal(data->bytes, bytes)) return true;
-    if (!store(ev, &bytes, 1, err)) return false;
+    if (data->present && !has_edits(data) && slice_equal(data->bytes, bytes)) return true;
+    if (!store(ev, bytes, err)) return false;
     if (!data->present) data->is_json = media_is_json(ev->content_type);
     data->present = true;
     data->known_valid = false;
@@ -111,8 +142,7 @@ bool event_set_data(event *ev, slice bytes, error *err) {
 bool event_set_json(event *ev, slice json, error *err) {
     event_payload *data = &ev->data;
     json = json_trim(json);
-    if (event_data_is_json(ev) && !data->edit.cut.ptr && slice_equal(json_trim(data->bytes), json))
-        return true;
+    if (event_data_is_json(ev) && !has_edits(data) && slice_equal(json_trim(data->bytes), json)) return true;
     if (event_find(ev, SLICE("datacontenttype")) && !media_is_json(ev->content_type) &&
         !event_set_string(ev, SLICE("datacontenttype"), SLICE(MEDIA_JSON), err))
         return false;
@@ -130,20 +160,46 @@ void event_remove_data(event *ev) {
 }
 
 /* A script that follows one path usually follows several. */
-static bool outlined_root(event *ev, json_value *root, error *err) {
+static bool outlined_root(event *ev, unsigned effort, json_value *root, error *err) {
     if (!event_data_json(ev, root, err)) return false;
     struct data_rooms *rooms = rooms_of(ev);
-    if (rooms && !rooms->outline) {
+    if (!rooms) return true;
+    rooms->effort += effort;
+    if (!rooms->outline) {
         rooms->outline = arena_alloc(ev->arena, sizeof *rooms->outline);
         if (rooms->outline) rooms->outline->count = 0;
     }
-    root->outline = rooms ? rooms->outline : NULL;
+    root->outline = rooms->outline;
     return true;
 }
 
-bool event_get_path(event *ev, json_path path, json_value *out, error *err) {
-    if (!outlined_root(ev, out, err)) return false;
-    *out = json_find(*out, path);
+static bool wants_draft(const event *ev) {
+    const event_payload *data = &ev->data;
+    return data->bytes.len >= SMALLEST_DRAFT && data->rooms && data->rooms->effort >= EFFORT_FOR_DRAFT &&
+           data->bytes.len <= JSON_DRAFT_MAX_SIZE / 2 && event_data_is_json(ev);
+}
+
+/* Returns NULL on failure. */
+static json_draft *draft_of(event *ev, bool to_edit, error *err) {
+    struct data_rooms *rooms = ev->data.rooms;
+    if (rooms->draft_is_current && !(to_edit && rooms->draft_is_shared)) return rooms->draft;
+    json_value root;
+    if (!event_data_json(ev, &root, err)) return NULL;
+    rooms->draft = json_draft_start(root, rooms->draft_is_shared ? NULL : rooms->draft, ev->arena);
+    rooms->draft_is_current = rooms->draft != NULL;
+    rooms->draft_is_shared = false;
+    if (!rooms->draft) error_no_memory(err);
+    return rooms->draft;
+}
+
+bool event_get_path(event *ev, json_path path, slice *out, error *err) {
+    if (UNLIKELY(wants_draft(ev))) {
+        json_draft *draft = draft_of(ev, false, err);
+        return draft && json_draft_find(draft, path, out, err);
+    }
+    json_value root;
+    if (!outlined_root(ev, 1, &root, err)) return false;
+    *out = json_find(root, path).text;
     return true;
 }
 
@@ -151,24 +207,40 @@ static bool start_edit(event *ev, json_splice splice, error *err) {
     if (slice_equal(splice.cut, splice.insert)) return true;
     if (!ev->data.present) return event_set_json(ev, splice.insert, err);
     struct data_rooms *rooms = rooms_of(ev);
-    if (!rooms || !room_fill(&rooms->insert, &splice.insert, 1, ev->arena, &ev->data.edit.insert))
-        return error_no_memory(err);
-    ev->data.edit.cut = splice.cut;
+    if (!rooms || !room_fill(&rooms->insert, &splice.insert, ev->arena)) return error_no_memory(err);
+    ev->data.edit = splice;
     note_change(ev);
     return true;
 }
 
+/* The data was valid, so the fault is the path's. */
+static bool blame_path(error *err) {
+    if (err->kind == ERROR_INVALID) err->kind = ERROR_NOT_FOUND;
+    return false;
+}
+
+static bool edit_draft(event *ev, json_path path, const slice *json, error *err) {
+    json_draft *draft = draft_of(ev, true, err);
+    if (!draft) return false;
+    bool changed, ok = json_draft_edit(draft, path, json, &changed, err);
+    if (changed) {
+        ev->data.draft = draft;
+        note_change(ev);
+    }
+    return ok ? !json_draft_is_worn(draft) || make_edit(ev, err) : blame_path(err);
+}
+
 /* Sets the value to `json`, or removes it when that is NULL. */
 static bool edit_path(event *ev, json_path path, const slice *json, error *err) {
+    if (UNLIKELY(wants_draft(ev))) return edit_draft(ev, path, json, err);
     json_value root;
-    if (!outlined_root(ev, &root, err)) return false;
+    if (!outlined_root(ev, EFFORT_OF_EDIT, &root, err)) return false;
     char storage[512];
     buffer insert = buffer_on(storage, sizeof storage);
     json_splice splice;
     bool ok = json ? json_splice_set(root, path, *json, &insert, &splice, err)
                    : json_splice_remove(root, path, &insert, &splice, err);
-    if (!ok && err->kind == ERROR_INVALID) err->kind = ERROR_NOT_FOUND;
-    ok = ok && start_edit(ev, splice, err);
+    ok = ok ? start_edit(ev, splice, err) : blame_path(err);
     buffer_free(&insert);
     return ok;
 }

@@ -2,7 +2,7 @@
  *
  * Edits reuse their memory, so a slice or a json_value from here holds only until that event's data
  * is next set or edited. It may be passed to that very call. One edit is copied only as the event is
- * written out; each further edit, or read after an edit, costs a copy and a scan of the data. */
+ * written out. The next few each cost a copy and a scan of the data; any number more cost little. */
 #pragma once
 
 #include "event/event.h"
@@ -17,8 +17,10 @@ static inline bool event_data_is_json(const event *ev) {
     return ev->data.present && ev->data.is_json;
 }
 
-/* The length of event_data, at no cost. */
+/* The length of event_data, without making it. */
 static inline size_t event_data_size(const event *ev) {
+    if (UNLIKELY(ev->data.draft))
+        return ev->data.bytes.len - json_trim(ev->data.bytes).len + json_draft_size(ev->data.draft);
     return ev->data.bytes.len - ev->data.edit.cut.len + ev->data.edit.insert.len;
 }
 
@@ -38,8 +40,9 @@ bool event_set_json(event *ev, slice json, error *err);
 
 void event_remove_data(event *ev);
 
-/* The value at a path, or a missing one. These three fail as event_data_json does. */
-bool event_get_path(event *ev, json_path path, json_value *out, error *err);
+/* The JSON text at a path, which holds until the next of these three; empty if it is missing. They fail
+ * as event_data_json does. */
+bool event_get_path(event *ev, json_path path, slice *out, error *err);
 
 /* See json/splice.h. `json` is valid, and is copied. An event without data gets some. A path that
  * cannot be followed is ERROR_NOT_FOUND. */
@@ -56,3 +59,20 @@ static inline bool event_dataref_is_stale(const event *ev) {
 static inline void event_trust_dataref(event *ev) {
     ev->data.left_dataref = false;
 }
+
+/* ---- Private to this folder ---- */
+
+/* Appends `text`, which is the data's bytes or those trimmed, with the edits that are not yet made in it. */
+static inline void event_data_write(const event *ev, slice text, buffer *out) {
+    if (UNLIKELY(ev->data.draft)) {
+        json_draft_write(ev->data.draft, text, out);
+        return;
+    }
+    slice parts[3];
+    json_splice_parts(text, ev->data.edit, parts);
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        buffer_add(out, parts[i]);
+}
+
+/* For an event with rooms: a copy is about to borrow what they hold. */
+void event_data_share(event *ev);

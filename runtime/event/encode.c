@@ -55,11 +55,8 @@ static void write_data(object_writer *w, const event *ev) {
     start_member(w);
     error not_json;
     if (data->is_json && (data->known_valid || json_validate(data->bytes, data->max_depth, &not_json))) {
-        slice parts[3];
-        json_splice_parts(json_trim(data->bytes), data->edit, parts);
         buffer_add(w->out, SLICE("\"data\":"));
-        for (size_t i = 0; i < COUNT_OF(parts); i++)
-            buffer_add(w->out, parts[i]);
+        event_data_write(ev, json_trim(data->bytes), w->out);
     } else if (!data->is_json && media_is_text(ev->content_type) && utf8_valid(data->bytes)) {
         buffer_add(w->out, SLICE("\"data\":"));
         json_write_utf8(w->out, data->bytes);

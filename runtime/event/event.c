@@ -22,8 +22,9 @@ void event_init(event *ev, arena *a) {
 void event_copy(event *to, event *from, arena *a) {
     /* From now on neither may write to what they share. */
     from->attributes.capacity = 0;
-    from->data.rooms = NULL;
+    if (from->data.rooms) event_data_share(from);
     *to = *from;
+    to->data.rooms = NULL;
     to->arena = a;
 }
 
@@ -32,14 +33,13 @@ static bool keep(slice *s, arena *a) {
     return s->ptr != NULL;
 }
 
-static bool keep_data(event_payload *data, arena *a) {
-    slice parts[3];
-    json_splice_parts(data->bytes, data->edit, parts);
-    buffer bytes = arena_buffer(a, parts[0].len + parts[1].len + parts[2].len);
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        buffer_add(&bytes, parts[i]);
+static bool keep_data(event *ev, arena *a) {
+    event_payload *data = &ev->data;
+    buffer bytes = arena_buffer(a, event_data_size(ev));
+    event_data_write(ev, data->bytes, &bytes);
     data->bytes = arena_keep(a, &bytes);
     data->edit = (json_splice){0};
+    data->draft = NULL;
     data->notes = NULL;
     data->rooms = NULL;
     /* JSON data is its own spelling, and need not be held twice. */
@@ -57,7 +57,7 @@ bool event_copy_deep(event *to, const event *from, arena *a, error *err) {
             return error_no_memory(err);
         if (!table_put(&copy, &attribute, err)) return false;
     }
-    if (!keep_data(&copy.data, a)) return error_no_memory(err);
+    if (!keep_data(&copy, a)) return error_no_memory(err);
     *to = copy;
     return true;
 }

@@ -5,7 +5,7 @@
  * what they learn. A broken rule is ERROR_INVALID, and leaves the event as it was. */
 #pragma once
 
-#include "json/splice.h"
+#include "json/draft.h"
 
 typedef enum { ATTRIBUTE_ABSENT, ATTRIBUTE_STRING, ATTRIBUTE_BOOLEAN, ATTRIBUTE_INTEGER } attribute_type;
 
@@ -31,6 +31,7 @@ typedef struct {
     slice spelling;          /* The JSON member that it came as, while that is still right. */
     const json_notes *notes; /* Once `bytes` have been scanned. */
     json_splice edit;        /* Not yet made in `bytes`. */
+    const json_draft *draft; /* In its place, many edits that are not. */
     struct data_rooms *rooms;
     uint32_t place; /* How many attributes come before it in structured mode. */
     uint16_t max_depth;

@@ -54,10 +54,7 @@ static void write_table(buffer *out, const event *ev) {
         write_string(out, attribute->spelling);
     }
     write_number(out, ATTRIBUTE_ABSENT);
-    slice parts[3];
-    json_splice_parts(ev->data.bytes, ev->data.edit, parts);
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        buffer_add(out, parts[i]);
+    event_data_write(ev, ev->data.bytes, out);
 }
 
 static unsigned form_of(const event *ev) {

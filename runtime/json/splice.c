@@ -44,6 +44,10 @@ static bool write_nested(buffer *room, json_path path, size_t depth, slice json,
     return true;
 }
 
+static bool refuse_gap(json_path path, size_t depth, error *err) {
+    return refuse(path, depth, "too short", ", and an array cannot have gaps", err);
+}
+
 /* Starts a new last member or element of `parent`, for the step at `depth`. */
 static bool start_appending(json_value parent, json_path path, size_t depth, buffer *room, slice *cut,
                             error *err) {
@@ -53,7 +57,7 @@ static bool start_appending(json_value parent, json_path path, size_t depth, buf
         return refuse(path, depth, json_type_name(type),
                       step->position ? ", not an array" : ", not an object", err);
     if (step->position && json_count(parent, step->position) != step->position - 1)
-        return refuse(path, depth, "too short", ", and an array cannot have gaps", err);
+        return refuse_gap(path, depth, err);
 
     const char *place = end_of(parent.text) - 1;
     while (json_is_space(place[-1]))
@@ -68,11 +72,10 @@ static bool finish(const buffer *room, size_t start, json_splice *out, error *er
     return !room->failed || error_no_memory(err);
 }
 
-bool json_splice_set(json_value root, json_path path, slice json, buffer *room, json_splice *out,
-                     error *err) {
-    size_t start = room->len, depth = 0;
-    json_value value = root;
-    out->cut = root.text;
+bool json_splice_set_below(json_value value, json_path path, size_t depth, slice json, buffer *room,
+                           json_splice *out, error *err) {
+    size_t start = room->len;
+    out->cut = value.text;
     while (depth < path.count && json_type_of(value) > JSON_NULL) {
         json_value parent = value;
         value = json_find(parent, (json_path){&path.steps[depth], 1});
@@ -81,6 +84,12 @@ bool json_splice_set(json_value root, json_path path, slice json, buffer *room, 
         depth++;
     }
     return write_nested(room, path, depth, json, err) && finish(room, start, out, err);
+}
+
+bool json_splice_new_item(json_path path, size_t depth, size_t count, slice json, buffer *room, error *err) {
+    if (path.steps[depth].position > count + 1) return refuse_gap(path, depth, err);
+    return write_key(room, &path.steps[depth], err) && write_nested(room, path, depth + 1, json, err) &&
+           (!room->failed || error_no_memory(err));
 }
 
 /* Widens the cut to take in a later part, and keeps what lies between. */

@@ -108,9 +108,9 @@ void event_data_set_value(lua_State *L, event *ev, int index) {
     }
     buffer *text = vm_scratch(L);
     /* `ev.data = ev.data` keeps its spelling, even for a number or a string. */
-    slice old = event_data_is_json(ev) ? json_trim(bytes_of(L, ev)) : (slice){0};
+    slice old = event_data_is_json(ev) && !lua_istable(L, index) ? json_trim(bytes_of(L, ev)) : (slice){0};
     error ignored;
-    if (old.len && json_validate(old, VALUE_MAX_DEPTH, &ignored)) {
+    if (old.len && old.ptr[0] != '{' && old.ptr[0] != '[' && json_validate(old, 0, &ignored)) {
         if (!value_encode_if_changed(L, index, old, "data", text)) return;
     } else {
         value_encode(L, index, "data", text);
@@ -175,9 +175,9 @@ static bool get_from_table(lua_State *L, json_path path) {
 
 static bool get_from_event(lua_State *L, run *r, event *ev, json_path path) {
     error err;
-    json_value found;
+    json_value found = {0};
     if (!event_data_is_json(ev)) return false;
-    if (!event_get_path(ev, path, &found, &err)) raise_unreadable(L, r, &err);
+    if (!event_get_path(ev, path, &found.text, &err)) raise_unreadable(L, r, &err);
     json_type type = json_type_of(found);
     if (type == JSON_MISSING || type == JSON_NULL) return false;
     if (type == JSON_STRING && !json_string_has_escapes(found.text)) {

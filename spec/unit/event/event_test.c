@@ -12,9 +12,9 @@ static void set_path(event *ev, const char *path, const char *json) {
 }
 
 static slice get_path(event *ev, const char *path) {
-    json_value value;
-    assert_true(event_get_path(ev, path_of(path), &value, &failure));
-    return value.text;
+    slice text;
+    assert_true(event_get_path(ev, path_of(path), &text, &failure));
+    return text;
 }
 
 TEST(a_new_event_is_complete_once_it_has_id_source_and_type) {
