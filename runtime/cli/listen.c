@@ -2,6 +2,7 @@
  * that has its 2xx can count on the line being there. */
 #include <stdlib.h>
 
+#include "base/utf8.h"
 #include "cli/command.h"
 #include "cli/main_loop.h"
 #include "cli/terminal.h"
@@ -146,6 +147,15 @@ static int status_of_error(const error *err) {
                                             : 503;
 }
 
+/* Such as what a sink's `encode` made. */
+static void show_other_request(const receiver *r, const http_exchange *exchange) {
+    enum { LONGEST_SHOWN = 512 };
+    slice body = utf8_cut(exchange->body, LONGEST_SHOWN);
+    log_write(r->log, LOG_LEVEL_INFO, "%.*s %.*s with %zu bytes: %.*s%s", SLICE_ARG(exchange->method),
+              SLICE_ARG(exchange->path), exchange->body.len, SLICE_ARG(body),
+              body.len < exchange->body.len ? "..." : "");
+}
+
 static void on_request(void *context, http_exchange *exchange) {
     receiver *r = context;
     slice method = exchange->method, path = exchange->path;
@@ -158,6 +168,7 @@ static void on_request(void *context, http_exchange *exchange) {
         refuse(r, exchange, 405, "send events with POST");
     } else if (!event_decode_message(exchange->headers, exchange->body, &r->decoding, &memory, &message,
                                      &err)) {
+        if (!event_message_claimed(exchange->headers)) show_other_request(r, exchange);
         refuse(r, exchange, status_of_error(&err), err.message);
     } else {
         accept_events(r, exchange, &message, &memory);

@@ -261,14 +261,14 @@ bool weir_stop(weir *runtime, int64_t timeout_ms, uint64_t *left, weir_error *ou
     leftovers sum = {.log = runtime->log, .durable = queue_traits_of(runtime->queue).durable};
     /* A queue that cannot be counted is a durable one, and has lost nothing by it. */
     if (queue_visit_stats(runtime->queue, report_leftovers, &sum, &err))
-        log_write(runtime->log, LOG_LEVEL_INFO, "stopped with %llu events left",
-                  (unsigned long long)sum.left);
+        log_write(runtime->log, LOG_LEVEL_INFO, "stopped with %llu event%s left",
+                  (unsigned long long)sum.left, sum.left == 1 ? "" : "s");
     else
         log_write(runtime->log, LOG_LEVEL_WARN, "stopped, but cannot count what is left: %s", err.message);
     if (left) *left = sum.left;
-    bool ok =
-        sum.durable || !sum.left ||
-        error_set(&err, ERROR_UNAVAILABLE, "%llu events in memory were lost", (unsigned long long)sum.left);
+    bool ok = sum.durable || !sum.left ||
+              error_set(&err, ERROR_UNAVAILABLE, "%llu %s lost", (unsigned long long)sum.left,
+                        sum.left == 1 ? "event in memory was" : "events in memory were");
     return runtime_result(ok, &err, out);
 }
 

@@ -162,6 +162,14 @@ describe("weir listen", function()
     assert.equal(event "a" .. "\n", listener.stdout)
   end)
 
+  it("shows a request that does not claim to be an event, as text", function()
+    local listener, _, client = listen()
+    client:post("/_bulk", {}, "a\n\27[1m"):expect(400, "not a CloudEvent")
+    listener:stop()
+    t.contains(listener.stderr, "POST /_bulk with 6 bytes: a\\n\\x1b[1m")
+    assert.equal("", listener.stdout)
+  end)
+
   it("fails when its port is taken", function()
     local _, url = listen()
     local result = t.weir { "listen", "--listen", url:match "//(.*)" }
