@@ -1,5 +1,6 @@
 -- Matches: globs, tables, weir.filter and weir.sql. All become filter nodes, which C evaluates.
 local declaration = require "weir.declaration"
+local environment = require "weir.environment"
 local native = require "weir.native"
 local options = require "weir.options"
 local vm = require "weir.vm"
@@ -71,6 +72,9 @@ function match.compile(value, what, depth)
   for _, name in ipairs(options.sorted_keys(value)) do
     local globs = options.one_or_list(attribute_text)(value[name], what .. ": " .. name)
     for position, glob in ipairs(globs) do
+      if name == "request_path" and not glob:find "^[/*]" and not environment.is_stand_in(glob) then
+        vm.fail('%s: request_path "%s" matches nothing, since a path starts with "/"', what, glob)
+      end
       globs[position] = made(what, native.glob(name, glob))
     end
     parts[#parts + 1] = made(what, native.any(globs))

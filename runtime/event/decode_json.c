@@ -74,6 +74,15 @@ static bool take_member(event *ev, data_member *data, slice key, json_value valu
     return take_attribute(ev, kind, name, spelling, value, err);
 }
 
+/* weir also reads base64 that is wrapped, unpadded or URL-safe, but a receiver may not. */
+static bool is_standard_base64(slice text, size_t decoded) {
+    if (text.len != (decoded + 2) / 3 * 4) return false;
+    for (size_t i = 0; i < text.len; i++) {
+        if (text.ptr[i] == '-' || text.ptr[i] == '_' || text.ptr[i] <= ' ') return false;
+    }
+    return true;
+}
+
 static bool decode_base64(event *ev, json_value value, const char *name, error *err) {
     if (json_type_of(value) != JSON_STRING)
         return error_set(err, ERROR_INVALID, "%s must be a string of base64", name);
@@ -83,6 +92,7 @@ static bool decode_base64(event *ev, json_value value, const char *name, error *
     bool valid = base64_decode(&bytes, text);
     ev->data.bytes = arena_keep(ev->arena, &bytes);
     if (!ev->data.bytes.ptr) return error_no_memory(err);
+    if (!is_standard_base64(text, ev->data.bytes.len)) ev->spelling = ev->data.spelling = (slice){0};
     return valid || error_set(err, ERROR_INVALID, "%s is not valid base64", name);
 }
 

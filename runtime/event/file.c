@@ -1,6 +1,7 @@
 #include "event/file.h"
 
 #include "base/utf8.h"
+#include "event/slip.h"
 #include "json/value.h"
 
 typedef struct {
@@ -77,35 +78,8 @@ static bool add_elements(reader *r, slice json, error *err) {
     return true;
 }
 
-/* What people and other programs write where JSON does not allow it, or NULL. */
-static const char *common_slip(slice before, slice at) {
-    static const struct {
-        const char *start, *cause;
-    } slips[] = {{"//", "comments are not allowed"},
-                 {"/*", "comments are not allowed"},
-                 {"#", "comments are not allowed"},
-                 {"```", "remove the Markdown fence"},
-                 {"'", "strings take double quotes"},
-                 {"\u201C", "strings take straight double quotes"},
-                 {"NaN", "NaN is not a JSON number"},
-                 {"Infinity", "Infinity is not a JSON number"},
-                 {"-Infinity", "Infinity is not a JSON number"},
-                 {"True", "write true in lower case"},
-                 {"False", "write false in lower case"},
-                 {"None", "write null for None"}};
-    for (size_t i = 0; i < COUNT_OF(slips); i++) {
-        if (slice_starts_with(at, slice_of(slips[i].start))) return slips[i].cause;
-    }
-    bool closes = slice_starts_with(at, SLICE("]")) || slice_starts_with(at, SLICE("}"));
-    if (closes && slice_ends_with(slice_trim(before), SLICE(",")))
-        return "remove the comma before the closing bracket";
-    if (!before.len && slice_starts_with(at, SLICE(",")))
-        return "commas between events need [ and ] around them all";
-    return NULL;
-}
-
 static bool refuse(reader *r, slice text, size_t offset, const char *cause, error *err) {
-    const char *slip = common_slip(slice_take(text, offset), slice_skip(text, offset));
+    const char *slip = slip_in_json(slice_take(text, offset), slice_skip(text, offset));
     if (slip) cause = slip;
     size_t first = line_at(r, text.ptr), line = line_at(r, text.ptr + offset);
     if (line == first) return error_set(err, ERROR_INVALID, "line %zu: invalid JSON: %s", line, cause);

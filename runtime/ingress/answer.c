@@ -115,9 +115,12 @@ static void answer_with_statuses(intake *it, int status) {
     ingress *in = it->ingress;
     if (status >= 400) {
         int64_t longest_ms = 0;
-        for (size_t i = 0; i < it->count; i++)
+        bool asked = false; /* Unasked, "Retry-After: 0" would turn off the sender's own back-off. */
+        for (size_t i = 0; i < it->count; i++) {
             longest_ms = MAX(longest_ms, it->members[i].retry_after_ms);
-        write_retry_after(&in->lines, status, longest_ms);
+            asked = asked || it->members[i].status == 503;
+        }
+        if (asked || longest_ms > 0) write_retry_after(&in->lines, status, longest_ms);
     }
     header_write(&in->lines, SLICE("Content-Type"), SLICE(MEDIA_JSON));
     intake_write_statuses(it, buffer_slice(&in->replies), &in->body);

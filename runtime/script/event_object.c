@@ -201,7 +201,9 @@ static int write_field(lua_State *L) {
     live_event *live = event_object_check(L, r, 1, "a field");
     slice name = check_name(L, 2);
     event_member_name member = member_named(r->script, name);
-    if (member == MEMBER_COUNT) {
+    if (slice_equal(name, SLICE("data_base64"))) {
+        vm_raise(L, "data_base64 is only how JSON carries bytes; assign the bytes themselves to ev.raw");
+    } else if (member == MEMBER_COUNT) {
         assign_attribute(L, r, live, name);
     } else if (member == MEMBER_DATA) {
         event_data_assign(L, live, 3);

@@ -32,6 +32,26 @@ typedef struct {
 
 static bool read_node(reader *r, size_t depth, document_node *out);
 
+/* libyaml does not name these, and two of them cannot be seen. It notices a no-break space after a key
+ * only on the next line. */
+static const char *find_slip(slice text, size_t *line) {
+    slice previous = {0}, current = {0};
+    for (size_t i = 0; i < *line; i++) {
+        previous = current;
+        current = slice_cut(&text, '\n');
+    }
+    if (slice_starts_with(current, SLICE("```"))) return "remove the Markdown fence";
+    for (size_t i = 0; i < current.len && (current.ptr[i] == ' ' || current.ptr[i] == '\t'); i++) {
+        if (current.ptr[i] == '\t') return "indent with spaces, not tabs";
+    }
+    static const char after_key[] = ":\u00A0",
+                      cause[] = "a no-break space follows the colon; type a plain space";
+    if (current.len && memmem(current.ptr, current.len, after_key, sizeof after_key - 1)) return cause;
+    if (!previous.len || !memmem(previous.ptr, previous.len, after_key, sizeof after_key - 1)) return NULL;
+    --*line;
+    return cause;
+}
+
 static bool explain_fault(reader *r) {
     const yaml_parser_t *p = &r->parser;
     if (p->error == YAML_MEMORY_ERROR) return error_no_memory(r->err);
@@ -42,6 +62,8 @@ static bool explain_fault(reader *r) {
         return error_set(r->err, ERROR_INVALID, "not text in UTF-8 or UTF-16: %s", p->problem);
     }
     r->line = p->problem_mark.line + 1;
+    const char *slip = find_slip(r->text, &r->line);
+    if (slip) return error_set(r->err, ERROR_INVALID, "invalid YAML: %s", slip);
     if (!p->context) return error_set(r->err, ERROR_INVALID, "invalid YAML: %s", p->problem);
     return error_set(r->err, ERROR_INVALID, "invalid YAML: %s (%s from line %zu)", p->problem, p->context,
                      p->context_mark.line + 1);

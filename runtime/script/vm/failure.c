@@ -152,6 +152,30 @@ static void push_message(lua_State *L, int raised) {
     lua_pushfstring(L, "the script raised a %s value as an error", value_type_name(L, raised));
 }
 
+/* Lua's own words for these do not say what to change. */
+static const char *hint_for(const char *message) {
+    static const char opaque[] =
+        "JSON's null is weir.null, and an integer beyond 2^53 is opaque: both are userdata";
+    static const struct {
+        const char *words, *hint;
+    } hints[] = {{"global 'weir' (a nil value)", "start the file with: local weir = require \"weir\""},
+                 {"global 'io' (a nil value)", "io needs --unsafe; weir.read_file and weir.log do not"},
+                 {"global 'debug' (a nil value)", "debug needs --unsafe"},
+                 {"global 'dofile' (a nil value)", "use require"},
+                 {"field 'getenv' (a nil value)", "use weir.env or weir.secret"},
+                 {"field 'execute' (a nil value)", "os.execute needs --unsafe"},
+                 {"pairs' (table expected, got userdata)",
+                  "for an event, use ev:attrs(); JSON's null is userdata too"},
+                 {"(a userdata value)", opaque},
+                 {"with userdata", opaque},
+                 {"compare userdata with", opaque}};
+    if (strncmp(message, "attempt to ", 11) != 0 && strncmp(message, "bad argument ", 13) != 0) return NULL;
+    for (size_t i = 0; i < COUNT_OF(hints); i++) {
+        if (strstr(message, hints[i].words)) return hints[i].hint;
+    }
+    return NULL;
+}
+
 static void explain_error(lua_State *L, void *context) {
     explanation *e = context;
     vm *v = e->fiber->vm;
@@ -159,7 +183,11 @@ static void explain_error(lua_State *L, void *context) {
     v->memory.uncapped = lua_isstring(L, 1); /* A __tostring is the script's own code. */
     push_message(L, 1);
     slice message = take_positions(v, vm_to_slice(L, -1), &e->at);
-    copy_text(e->failure->message, sizeof e->failure->message, message);
+    char *out = e->failure->message;
+    copy_text(out, sizeof e->failure->message, message);
+    const char *hint = hint_for(out);
+    size_t used = strlen(out);
+    if (hint) snprintf(out + used, sizeof e->failure->message - used, "; %s", hint);
 }
 
 void vm_explain(fiber *f, vm_failure *failure) {

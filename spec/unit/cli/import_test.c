@@ -225,7 +225,11 @@ TEST(resources_may_be_spread_over_files_and_the_later_of_two_holds) {
 TEST(an_unusable_file_gets_its_line_and_cause) {
     assert_refused("", "there is no Broker, Trigger, Sequence or Parallel in in.yaml");
     assert_refused("kind: Broker\nmetadata:\n\tname: a\n",
-                   "in.yaml:3: invalid YAML: found character that cannot");
+                   "in.yaml:3: invalid YAML: indent with spaces, not tabs");
+    assert_refused("```yaml\nkind: Broker\n```\n", "in.yaml:1: invalid YAML: remove the Markdown fence");
+    assert_refused("kind:\u00A0Broker\nspec: {}\n", "in.yaml:1: invalid YAML: a no-break space");
+    assert_refused("spec: {}\nkind:\u00A0Broker\nstatus: {}\n", "in.yaml:2: invalid YAML: a no-break space");
+    assert_refused("kind: Broker\nspec: @\n", "in.yaml:2: invalid YAML: found character that cannot");
     assert_refused("kind: Broker\n\n# K\xF6ln\n", "in.yaml:3: not text in UTF-8 or UTF-16");
     assert_refused("kind: Broker\nspec: {}\nkind: Trigger\n",
                    "in.yaml:3: \"kind\" is given twice (is a \"---\" missing?)");

@@ -1,0 +1,76 @@
+-- What a newcomer gets nearly right works, or is told what to change.
+
+local t = require "support"
+
+local EVENT = '{"specversion":"1.0","id":"a","source":"/s","type":"t"}'
+
+describe("a request", function()
+  local server
+  setup(function()
+    server = t.start [[
+      weir.on("t", weir.reply)
+      weir.on("throws", function() error "no" end)
+      weir.on("waits", function() return weir.retry(2) end)
+    ]]
+  end)
+
+  it("whose body is not JSON is told the slip", function()
+    for body, cause in pairs {
+      ["\255\254" .. EVENT:gsub(".", "%0\0")] = "UTF-16",
+      [EVENT:gsub(".", "\0%0")] = "UTF-16",
+      ["\31\139\8\0"] = "Content-Encoding: gzip",
+      [EVENT .. "\r\n" .. EVENT] = "JSON Lines",
+      [EVENT .. "," .. EVENT] = "need [ and ]",
+      ["[" .. EVENT .. ",]"] = "remove the comma",
+      [EVENT:gsub('"', "'")] = "double quotes",
+    } do
+      for _, format in ipairs { "cloudevents", "cloudevents-batch" } do
+        server:post("/", { ["content-type"] = "application/" .. format .. "+json" }, body):expect(400, cause)
+      end
+    end
+  end)
+
+  it("with base64 in another form passes it on in the standard one", function()
+    for given, standard in pairs { aA = "aA==", ["-_-_"] = "+/+/", ["aGVs\\nbG8"] = "aGVsbG8=" } do
+      local answer = server:structured((EVENT:gsub("}", ',"data_base64":"' .. given .. '"}'))):expect(200)
+      t.contains(answer.body, '"data_base64":"' .. standard .. '"')
+    end
+  end)
+
+  it("of mixed failures gets Retry-After only if one of them asked for it", function()
+    local invalid = { type = t.ABSENT }
+    assert.is_nil(server:batch({ invalid, { type = "throws" } }):expect(503).headers["retry-after"])
+    assert.equal("2", server:batch({ invalid, { type = "waits" } }):expect(503).headers["retry-after"])
+  end)
+end)
+
+describe("a script", function()
+  local function eval(source)
+    local folder = t.temp_dir { ["p.lua"] = source }
+    local stdin = EVENT:gsub("}", ',"data":{"none":null,"id":9007199254740993}}')
+    local result = t.weir({ "eval", "p.lua" }, { cwd = folder, stdin = stdin })
+    assert.equal(1, result.code)
+    return result.stderr
+  end
+
+  it("is told to require weir", function()
+    t.contains(eval 'weir.on("*", print)', 'local weir = require "weir"')
+  end)
+
+  it("is told that a request_path without its slash matches nothing", function()
+    t.contains(eval 'require("weir").on({ request_path = "orders" }, print)', 'starts with "/"')
+  end)
+
+  for statement, hint in pairs {
+    ['io.write "x"'] = "--unsafe",
+    ['os.getenv "HOME"'] = "weir.env",
+    ["pairs(ev)"] = "ev:attrs()",
+    ["print(ev.data.none.name)"] = "weir.null",
+    ["print(ev.data.id > 1)"] = "beyond 2^53",
+    ['ev.data_base64 = "aA=="'] = "ev.raw",
+  } do
+    it("is told what is wrong with " .. statement, function()
+      t.contains(eval(('require("weir").on("*", function(ev) %s end)'):format(statement)), hint)
+    end)
+  end
+end)
