@@ -117,7 +117,7 @@ sink *sink_create(const sink_context *context, const plan_sink *settings, sink_r
     }
     *s = (sink){.context = context,
                 .report = report,
-                .random = random_seed(),
+                .random = loop_clock(context->loop) ? 0 : random_seed(), /* A test can be repeated. */
                 .pump.run = pump,
                 .wake.fire = on_wake};
     clerk_init(&s->clerk, context, settings->destination, report, &s->pump);

@@ -71,7 +71,7 @@ static void check_wear(void *context) {
 static bool open_parts(worker *w, error *err) {
     engine *e = w->engine;
     const engine_options *options = &e->options;
-    w->random = random_seed();
+    w->random = loop_clock(w->loop) ? 0 : random_seed(); /* A test can be repeated. */
     w->client = options->client ? options->client : http_client_create(w->loop, NULL, err);
     if (!w->client) return false;
     if (options->host_sinks.deliver &&
