@@ -1,0 +1,37 @@
+-- The whole engine, on the virtual clock, against a model of what it owes. README.md explains it.
+
+package.path = debug.getinfo(1, "S").source:match "^@(.-)[^/]*$" .. "?.lua;" .. package.path
+
+local Run = require "run"
+
+local SEED = tonumber(os.getenv "WEIR_TEST_SEED") or 1
+local ROUNDS = tonumber(os.getenv "WEIR_TEST_ROUNDS") or 1
+local RUNS, STEPS = 6, 120
+
+-- stylua: ignore
+local KINDS = {
+  "status 200", "status 202", "status 400", "status 422", "status 424", "status 429", "status 500", "status 503",
+  "duplicate", "routed", "delivered", "retry", "dropped", "overflow", "next of its key", "dead", "dead task",
+  "dead part", "too many hops", "letter delivered", "letter dead", "replayed", "group complete", "group expired",
+  "reply to @pipeline", "reply to relay", "replies wait for room",
+}
+
+describe("through random requests, faults, reloads and restarts", function()
+  local seen = {}
+  local function tally(kind)
+    seen[kind] = true
+  end
+
+  for seed = SEED, SEED + RUNS * ROUNDS - 1 do
+    it(("the books balance with seed %d, and all drains in the end"):format(seed), function()
+      Run.new(seed, tally):play(STEPS)
+    end)
+  end
+
+  if SEED ~= 1 then return end
+  it("the runs of the usual seeds met with each kind of event that the model knows", function()
+    for _, kind in ipairs(KINDS) do
+      assert(seen[kind], "none met with: " .. kind)
+    end
+  end)
+end)
