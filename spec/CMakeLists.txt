@@ -24,7 +24,7 @@ function(add_specs label pattern)
 endfunction()
 
 # These watch weir from outside.
-foreach(suite e2e crash support)
+foreach(suite e2e crash release support)
   add_specs(${suite} ${suite}/*_spec.lua ${LUAJIT_PROGRAM} ${support}/run.lua)
 endforeach()
 
@@ -35,6 +35,7 @@ endif()
 
 # These run inside it, as users' specs do.
 add_specs(lua lua/*_spec.lua ${PROJECT_BINARY_DIR}/weir test)
+add_specs(model model/*_spec.lua ${PROJECT_BINARY_DIR}/weir test)
 add_specs(example ${PROJECT_SOURCE_DIR}/examples/*/*_spec.lua ${PROJECT_BINARY_DIR}/weir test)
 
 # What structure/ needs to know about the build.

@@ -15,7 +15,7 @@ packages_of() {
         libsqlite3-dev libssl-dev zlib1g-dev libyaml-dev libnats-dev node-llhttp
       ;;
     harness) echo "$luajit" lua-luv lua-cjson ;;
-    test) echo libcmocka-dev lua-busted lua-yaml binutils curl gzip openssl ;;
+    test) echo libcmocka-dev lua-busted lua-yaml binutils curl gzip openssl sqlite3 ;;
     bench) echo wrk nginx libnginx-mod-http-lua util-linux valgrind ;;
     promtool) command -v promtool >/dev/null || echo prometheus ;;
     clang) echo clang libclang-rt-dev ;;
