@@ -4,6 +4,7 @@ project(weir VERSION 0.1.0 DESCRIPTION "A CloudEvents runtime scripted in Lua" L
 option(WEIR_TESTS "Build the tests" OFF)
 option(WEIR_WERROR "Treat warnings as errors" OFF)
 option(WEIR_FUZZ "Build the libFuzzer programs too; needs clang and WEIR_TESTS" OFF)
+option(WEIR_JETSTREAM "Build the JetStream queue, if nats.c is installed" ON)
 option(WEIR_LTO "Optimise across files, in optimised gcc builds without sanitizers" ON)
 set(WEIR_SANITIZE "" CACHE STRING "What to pass to -fsanitize, such as address,undefined or thread")
 

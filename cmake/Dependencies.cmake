@@ -11,3 +11,12 @@ pkg_check_modules(SSL REQUIRED IMPORTED_TARGET libssl>=3)
 pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv)
 pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
+
+# Only its headers are used here. The library is loaded when a JetStream queue opens.
+if(WEIR_JETSTREAM)
+  pkg_check_modules(NATS libnats>=3.4)
+  if(NOT NATS_FOUND)
+    message(STATUS "Building without the JetStream queue, which needs nats.c (libnats-dev)")
+    set(WEIR_JETSTREAM OFF)
+  endif()
+endif()

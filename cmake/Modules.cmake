@@ -1,11 +1,15 @@
-# weir_module(NAME [USES folders...] [LINKS libraries...] [GENERATED sources...] [PROGRAM_ONLY])
+# weir_module(NAME [USES folders...] [LINKS libraries...] [GENERATED sources...] [WITHOUT subfolder]
+#             [PROGRAM_ONLY])
 #
 # Makes the current folder a target, weir_NAME. USES names the folders it may include, beside
 # those that they use. PROGRAM_ONLY keeps it out of libweir.
 function(weir_module name)
-  cmake_parse_arguments(ARG "PROGRAM_ONLY" "" "USES;LINKS;GENERATED" ${ARGN})
+  cmake_parse_arguments(ARG "PROGRAM_ONLY" "WITHOUT" "USES;LINKS;GENERATED" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
   list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  if(ARG_WITHOUT)
+    list(FILTER sources EXCLUDE REGEX "/${name}/${ARG_WITHOUT}/[^/]*$")
+  endif()
   list(TRANSFORM ARG_USES PREPEND weir_ OUTPUT_VARIABLE used)
   list(TRANSFORM used APPEND _objects OUTPUT_VARIABLE used_objects)
 

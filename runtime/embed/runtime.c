@@ -84,6 +84,8 @@ static bool open_queue(weir *w, error *err) {
                              .data_dir = w->data_dir,
                              .name = w->settings.queue_name,
                              .replicas = w->settings.queue_replicas,
+                             .security = {w->settings.queue_creds, w->settings.queue_ca,
+                                          w->settings.queue_cert, w->settings.queue_key},
                              .log = w->log};
     w->queue = queue_open(&options, err);
     return w->queue != NULL;

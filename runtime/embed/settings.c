@@ -12,7 +12,8 @@ void settings_init(settings *s) {
 }
 
 void settings_free(settings *s) {
-    char *texts[] = {s->listen, s->data_dir, s->queue, s->queue_name, s->metrics, s->tls_cert, s->tls_key};
+    char *texts[] = {s->listen,  s->data_dir,    s->queue,    s->queue_name, s->metrics,  s->tls_cert,
+                     s->tls_key, s->queue_creds, s->queue_ca, s->queue_cert, s->queue_key};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         free(texts[i]);
 }
@@ -41,7 +42,7 @@ static bool set_address(char **place, slice value, error *err) {
 static bool set_queue(settings *s, slice value, error *err) {
     if (is(value, "disk")) return set_text(&s->queue, SLICE("disk"), err);
     if (is(value, "memory")) return set_text(&s->queue, SLICE("memory"), err);
-    if (slice_starts_with(value, SLICE("nats://")) || slice_starts_with(value, SLICE("tls://")))
+    if (slice_starts_with_nocase(value, SLICE("nats://")) || slice_starts_with_nocase(value, SLICE("tls://")))
         return set_text(&s->queue, value, err);
     /* A mistyped URL may hold a password. */
     slice shown = slice_cut(&value, ':');
@@ -95,6 +96,10 @@ static bool set(settings *s, slice option, slice value, error *err) {
     if (slice_is(option, "queue")) return set_queue(s, value, err);
     if (slice_is(option, "queue-name")) return set_text(&s->queue_name, value, err);
     if (slice_is(option, "queue-replicas")) return set_replicas(s, value, err);
+    if (slice_is(option, "queue-creds")) return set_text(&s->queue_creds, value, err);
+    if (slice_is(option, "queue-ca")) return set_text(&s->queue_ca, value, err);
+    if (slice_is(option, "queue-cert")) return set_text(&s->queue_cert, value, err);
+    if (slice_is(option, "queue-key")) return set_text(&s->queue_key, value, err);
     if (slice_is(option, "workers")) return set_workers(s, value, err);
     if (slice_is(option, "tls-cert")) return set_text(&s->tls_cert, value, err);
     if (slice_is(option, "tls-key")) return set_text(&s->tls_key, value, err);
@@ -117,5 +122,8 @@ bool settings_check(const settings *s, error *err) {
     bool jetstream = s->queue && strstr(s->queue, "://");
     if (!jetstream && (s->queue_name || s->queue_replicas))
         return error_set(err, ERROR_INVALID, "queue-name and queue-replicas are for a nats:// queue");
+    if (!jetstream && (s->queue_creds || s->queue_ca || s->queue_cert || s->queue_key))
+        return error_set(err, ERROR_INVALID,
+                         "queue-creds, queue-ca, queue-cert and queue-key are for a nats:// queue");
     return true;
 }

@@ -6,6 +6,7 @@
 /* A text that was not set is NULL. */
 typedef struct {
     char *listen, *data_dir, *queue, *queue_name, *metrics, *tls_cert, *tls_key;
+    char *queue_creds, *queue_ca, *queue_cert, *queue_key;
     unsigned queue_replicas;
     size_t workers;
     int64_t drain_ms;

@@ -1,1 +1,7 @@
-weir_module(queue USES base LINKS PkgConfig::SQLITE)
+if(WEIR_JETSTREAM)
+  weir_module(queue USES json LINKS PkgConfig::SQLITE ${CMAKE_DL_LIBS})
+  target_include_directories(weir_queue_objects SYSTEM PRIVATE ${NATS_INCLUDE_DIRS})
+else()
+  weir_module(queue USES json LINKS PkgConfig::SQLITE WITHOUT jetstream)
+endif()
+set_source_files_properties(queue.c PROPERTIES COMPILE_DEFINITIONS WEIR_JETSTREAM=$<BOOL:${WEIR_JETSTREAM}>)

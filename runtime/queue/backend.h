@@ -68,6 +68,7 @@ struct queue {
     const virtual_clock *clock;
     logger *log;
     atomic_bool healthy;
+    atomic_size_t other_users;
 
     pthread_mutex_t names_lock;
     map names;

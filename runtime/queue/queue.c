@@ -3,21 +3,32 @@
 
 #include "queue/backend.h"
 #include "queue/disk/disk.h"
+#include "queue/jetstream/jetstream.h"
 #include "queue/memory/memory.h"
+
+static queue *open_jetstream(const queue_options *options, error *err) {
+#if WEIR_JETSTREAM
+    return jetstream_queue_open(options, err);
+#else
+    (void)options;
+    error_format(err, ERROR_UNSUPPORTED,
+                 "this weir was built without JetStream, so it cannot use a nats:// queue; "
+                 "install nats.c (libnats-dev) and build it again, or use disk or memory");
+    return NULL;
+#endif
+}
 
 queue *queue_open(const queue_options *options, error *err) {
     slice kind = slice_of(options->kind);
     if (slice_equal_nocase(kind, SLICE("memory"))) return memory_queue_open(options, err);
     if (slice_equal_nocase(kind, SLICE("disk"))) return disk_queue_open(options, &(disk_options){0}, err);
 
+    if (slice_starts_with_nocase(kind, SLICE("nats://")) || slice_starts_with_nocase(kind, SLICE("tls://")))
+        return open_jetstream(options, err);
+
     /* A URL may hold a password, so only its scheme is repeated. */
-    if (slice_starts_with_nocase(kind, SLICE("nats://")))
-        error_format(
-            err, ERROR_UNSUPPORTED,
-            "this weir was built without JetStream, so it cannot use a nats:// queue; use disk or memory");
-    else
-        error_format(err, ERROR_INVALID, "unknown queue \"%.*s\"; use disk, memory or nats://HOST",
-                     (int)strcspn(kind.ptr ? kind.ptr : "", ":@"), kind.ptr ? kind.ptr : "");
+    error_format(err, ERROR_INVALID, "unknown queue \"%.*s\"; use disk, memory or nats://HOST",
+                 (int)strcspn(kind.ptr ? kind.ptr : "", ":@"), kind.ptr ? kind.ptr : "");
     return NULL;
 }
 
@@ -58,6 +69,10 @@ queue_traits queue_traits_of(const queue *q) {
 
 bool queue_healthy(const queue *q) {
     return q->healthy;
+}
+
+size_t queue_other_users(const queue *q) {
+    return q->other_users;
 }
 
 static queue_destination *destination_add(queue *q, slice name) {

@@ -178,11 +178,19 @@ void queue_commit_start(queue *q, queue_commit *commit);
 
 /* ---- Opening ---- */
 
+/* Paths of files, or NULL. */
+typedef struct {
+    const char *creds; /* A NATS user's JWT and seed. */
+    const char *ca;    /* Whom to trust, in place of the system's authorities. */
+    const char *cert, *key;
+} queue_security;
+
 typedef struct {
     const char *kind;           /* "disk", "memory" or "nats://..." */
     const char *data_dir;       /* For "disk". The caller has made and locked it: see queue/data_dir.h. */
     const char *name;           /* For JetStream; NULL for the default. */
     unsigned replicas;          /* For JetStream; 0 for the default. */
+    queue_security security;    /* For JetStream. */
     const virtual_clock *clock; /* NULL for the real one. */
     logger *log;                /* Outlives the queue. */
 } queue_options;
@@ -210,6 +218,9 @@ queue_traits queue_traits_of(const queue *q);
 
 /* False while storage is failing. It turns true again unaided. */
 bool queue_healthy(const queue *q);
+
+/* How many other processes have lately been running a pipeline on it. */
+size_t queue_other_users(const queue *q);
 
 /* NULL when memory runs out. */
 queue_destination *queue_destination_named(queue *q, slice name);

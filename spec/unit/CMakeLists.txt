@@ -26,3 +26,4 @@ foreach(module IN LISTS modules)
 endforeach()
 
 target_link_libraries(event_conformance_test PRIVATE PkgConfig::YAML)
+target_compile_definitions(queue_testing PUBLIC WEIR_JETSTREAM=$<BOOL:${WEIR_JETSTREAM}>)

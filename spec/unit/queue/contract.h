@@ -9,6 +9,9 @@ int contract_run_keys(const rig_backend *backend);
 int contract_run_admin(const rig_backend *backend);
 int contract_run_threads(const rig_backend *backend);
 
+/* For a back end with the trait. */
+int contract_run_atomic(const rig_backend *backend);
+
 static inline int contract_run(const rig_backend *backend) {
     return contract_run_fetching(backend) + contract_run_admission(backend) + contract_run_keys(backend) +
            contract_run_admin(backend) + contract_run_threads(backend);

@@ -24,7 +24,7 @@ RIG_TEST(stats_give_the_age_of_the_oldest_entry) {
     }
     rig_restart(r);
     for (size_t i = 0; i < 3; i++) {
-        assert_time(r, rig_stats(r, r->a).oldest_ms, committed_ms[i]);
+        assert_int_equal(rig_stats(r, r->a).oldest_ms, committed_ms[i]);
         rig_deliver(r, rig_fetch_with(r, (queue_fetch){r->a, .max_count = 1}));
     }
 }
@@ -40,7 +40,7 @@ RIG_TEST(a_pause_lasts_across_a_restart_and_stops_ageing) {
     assert_null(rig_fetch(r, r->a));
     assert_true(queue_set_paused(r->q, r->a, false, &err));
     assert_null(rig_fetch_with(r, (queue_fetch){r->a, .since_at_most_ms = rig_now(r) - TICK}));
-    assert_time(r, rig_fetch(r, r->a)->since_ms, rig_now(r));
+    assert_int_equal(rig_fetch(r, r->a)->since_ms, rig_now(r));
 }
 
 static void describe_waiting(void *text, const queue_waiting *waiting) {
@@ -104,7 +104,9 @@ RIG_TEST(a_move_takes_the_backlog_and_letters_but_not_what_is_fetched) {
     queue_stats from = rig_stats(r, r->b);
     assert_true(from.backlog == 1 && from.bytes == 3 && from.fetched == 1 && from.dead == 0 &&
                 from.dropped == 0);
-    assert_true(queue_replay_letters(r->q, (uint64_t[]){1}, 1, &count, &err));
+    /* On JetStream a moved letter has a new id. */
+    assert_true(
+        queue_replay_letters(r->q, (uint64_t[]){queue_traits_of(r->q).shared ? 2 : 1}, 1, &count, &err));
     assert_string_equal(rig_drain(r, r->a), "0 late 1 k:2 dead k:3");
 }
 
@@ -192,7 +194,7 @@ RIG_TEST(letters_are_replayed_or_purged_once_and_their_ids_are_not_used_again) {
     assert_string_equal(rig_drain(r, r->b), "y");
     queue_item *item = rig_fetch(r, r->a);
     assert_bodies(r, item, "x");
-    assert_time(r, item->since_ms, rig_now(r));
+    assert_int_equal(item->since_ms, rig_now(r));
     rig_bury(r, item, 400);
     assert_string_equal(letters(r, (queue_letter_filter){0}, 9), "4=x ");
     assert_int_equal(rig_stats(r, r->a).dead, 1);
@@ -216,7 +218,7 @@ RIG_TEST(a_blob_is_named_until_its_last_entry_or_letter_has_left) {
     rig_pass(r, TICK);
     error err;
     assert_true(queue_forget_blobs(r->q, rig_now(r) + TICK, &err));
-    assert_time(r, last_named(r, "big"), rig_now(r));
+    assert_int_equal(last_named(r, "big"), rig_now(r));
 
     uint64_t done;
     assert_true(queue_purge_letters(r->q, (uint64_t[]){1}, 1, &done, &err));
@@ -224,7 +226,7 @@ RIG_TEST(a_blob_is_named_until_its_last_entry_or_letter_has_left) {
     rig_pass(r, 2 * TICK);
     rig_restart(r);
     assert_true(queue_forget_blobs(r->q, left_ms - TICK, &err));
-    assert_time(r, last_named(r, "big"), left_ms);
+    assert_int_equal(last_named(r, "big"), left_ms);
     assert_true(queue_forget_blobs(r->q, left_ms + TICK, &err));
     assert_int_equal(last_named(r, "big"), 0);
 }

@@ -129,7 +129,6 @@ RIG_TEST(a_repeat_within_one_commit_is_a_duplicate) {
 }
 
 RIG_TEST(an_atomic_commit_stores_all_or_nothing) {
-    if (!queue_traits_of(r->q).atomic) skip();
     rig_declare(r, (queue_settings){.max_bytes = 4});
     rig_append(r, r->a, "1");
     queue_entry entries[] = {{NULL, r->b, SLICE("x")},
@@ -181,8 +180,12 @@ int contract_run_admission(const rig_backend *backend) {
         RIG_CASE(a_body_beyond_the_largest_is_refused_unread),
         RIG_CASE(a_mark_stops_repeats_until_it_ends),
         RIG_CASE(a_repeat_within_one_commit_is_a_duplicate),
-        RIG_CASE(an_atomic_commit_stores_all_or_nothing),
         RIG_CASE(commits_from_one_thread_take_effect_in_order),
     };
     return cmocka_run_group_tests_name("admission", tests, NULL, NULL);
+}
+
+int contract_run_atomic(const rig_backend *backend) {
+    const struct CMUnitTest tests[] = {RIG_CASE(an_atomic_commit_stores_all_or_nothing)};
+    return cmocka_run_group_tests_name("atomic", tests, NULL, NULL);
 }

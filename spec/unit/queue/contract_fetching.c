@@ -13,7 +13,7 @@ RIG_TEST(entries_come_out_once_in_the_order_committed) {
     queue_item *items = rig_fetch(r, r->a);
     assert_bodies(r, items, "1 k:2 3 4");
     assert_ptr_equal(items->entry.destination, r->a);
-    assert_time(r, items->since_ms, rig_now(r));
+    assert_int_equal(items->since_ms, rig_now(r));
     assert_null(rig_fetch(r, r->a));
     assert_int_equal(rig_stats(r, r->a).fetched, 4);
     rig_deliver(r, items);
@@ -73,7 +73,7 @@ RIG_TEST(a_waiting_fetch_is_woken_when_a_delay_ends) {
     rig_pass(r, TICK);
     rig_until(r, waiting.done);
     assert_bodies(r, waiting.fetch.items, "soon");
-    assert_time(r, waiting.fetch.items->since_ms, rig_now(r));
+    assert_int_equal(waiting.fetch.items->since_ms, rig_now(r));
 }
 
 RIG_TEST(an_interrupted_fetch_calls_back_once) {
@@ -107,7 +107,7 @@ RIG_TEST(a_retried_item_comes_back_after_its_delay_with_its_counts) {
     assert_bodies(r, items, "2");
     assert_int_equal(items->attempts, 2);
     assert_int_equal(items->tries, 3);
-    assert_time(r, items->since_ms, committed_ms);
+    assert_int_equal(items->since_ms, committed_ms);
 }
 
 RIG_TEST(a_released_item_goes_back_to_its_old_place) {
@@ -175,9 +175,9 @@ RIG_TEST(a_parked_destination_keeps_its_backlog_and_its_items_do_not_age) {
     rig_until(r, waiting.done);
     queue_item *items = waiting.fetch.items;
     assert_bodies(r, items, "1 k:2 3");
-    assert_time(r, items->since_ms, rig_now(r) - TICK);
-    assert_time(r, items->next->since_ms, rig_now(r) - TICK);
-    assert_time(r, items->next->next->since_ms, rig_now(r));
+    assert_int_equal(items->since_ms, rig_now(r) - TICK);
+    assert_int_equal(items->next->since_ms, rig_now(r) - TICK);
+    assert_int_equal(items->next->next->since_ms, rig_now(r));
 }
 
 RIG_TEST(a_run_of_5000_is_retried_member_by_member) {

@@ -1,5 +1,5 @@
 #include "contract.h"
 
 int main(void) {
-    return contract_run(&RIG_DISK);
+    return contract_run(&RIG_DISK) + contract_run_atomic(&RIG_DISK);
 }

@@ -1,5 +1,5 @@
 #include "contract.h"
 
 int main(void) {
-    return contract_run(&RIG_MEMORY);
+    return contract_run(&RIG_MEMORY) + contract_run_atomic(&RIG_MEMORY);
 }

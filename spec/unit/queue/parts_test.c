@@ -9,12 +9,12 @@
 #include "queue/memory/memory.h"
 #include "rig.h"
 
-TEST(a_queue_that_is_not_built_is_refused_without_repeating_its_password) {
+TEST(a_queue_that_cannot_be_used_is_refused_without_repeating_its_password) {
     error err;
     assert_null(queue_open(&(queue_options){.kind = "redis://me:secret@host"}, &err));
     assert_contains(err.message, "unknown queue \"redis\"");
-    assert_null(queue_open(&(queue_options){.kind = "nats://me:secret@host"}, &err));
-    assert_contains(err.message, "JetStream");
+    assert_null(queue_open(&(queue_options){.kind = "nats://me:secret@127.0.0.1:port"}, &err));
+    assert_contains(err.message, WEIR_JETSTREAM ? "nats://HOST:PORT" : "built without JetStream");
     assert_null(strstr(err.message, "secret"));
     assert_null(queue_open(&(queue_options){.kind = "disk"}, &err));
     assert_contains(err.message, "data directory");
@@ -84,7 +84,7 @@ TEST(the_memory_store_undoes_a_transaction_that_failed) {
 int main(void) {
     const rig_backend *backend = &RIG_MEMORY;
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_queue_that_is_not_built_is_refused_without_repeating_its_password),
+        cmocka_unit_test(a_queue_that_cannot_be_used_is_refused_without_repeating_its_password),
         RIG_CASE(a_data_directory_is_private_and_has_one_holder),
         cmocka_unit_test(the_checksum_is_crc32c_at_any_length_and_alignment),
         cmocka_unit_test(the_memory_store_undoes_a_transaction_that_failed),

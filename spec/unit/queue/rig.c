@@ -66,8 +66,7 @@ rig *rig_create(const rig_backend *backend, void *context) {
     assert_non_null(mkdtemp(r->folder));
 
     error err;
-    if (backend->real_clock) assert_int_equal(uv_loop_init(&r->uv), 0);
-    r->loop = backend->real_clock ? loop_create(&r->uv, &err) : loop_create_virtual(&r->clock, &err);
+    r->loop = loop_create_virtual(&r->clock, &err);
     r->log = logger_create(&(log_options){.output = keep_line, .context = r}, &err);
     if (!r->loop || !r->log || !rig_open(r, &err)) fail_msg("%s", err.message);
     return r;
@@ -83,10 +82,6 @@ static int remove_path(const char *path, const struct stat *status, int kind, st
 void rig_free(rig *r) {
     rig_close(r);
     loop_close(r->loop);
-    if (r->backend->real_clock) {
-        uv_run(&r->uv, UV_RUN_DEFAULT);
-        uv_loop_close(&r->uv);
-    }
     logger_free(r->log);
     nftw(r->folder, remove_path, 8, FTW_DEPTH | FTW_PHYS);
     buffer_free(&r->text);
@@ -139,16 +134,11 @@ void rig_turn(rig *r, uint64_t since_ns) {
     if (waited_ns > PATIENCE_SECONDS * UINT64_C(1000000000)) fail_msg("the queue did not get there in time");
     /* The first turn is enough for a back end without a thread. */
     if (waited_ns > 20000) usleep((unsigned)MIN(waited_ns / 8000, 5000));
-    if (r->backend->real_clock)
-        uv_run(&r->uv, UV_RUN_NOWAIT);
-    else
-        loop_advance(r->loop, 0);
+    loop_advance(r->loop, 0);
 }
 
 void rig_pass(rig *r, int64_t ms) {
-    int64_t end_ms = rig_now(r) + ms;
-    if (!r->backend->real_clock) loop_advance(r->loop, ms);
-    rig_until(r, rig_now(r) >= end_ms);
+    loop_advance(r->loop, ms);
 }
 
 /* ---- Committing ---- */

@@ -6,14 +6,13 @@
 #include "queue/admin.h"
 #include "unit.h"
 
-/* Tests count time in ticks, long enough to tell apart on a real clock. */
+/* Tests count time in ticks, on a virtual clock. */
 enum { TICK = 400 };
 
 typedef struct rig rig;
 
 typedef struct {
     const char *name;
-    bool real_clock;
     /* Opens the rig's queue, the first time empty. `options` has its clock, log and folder. */
     queue *(*open)(rig *r, queue_options *options, error *err);
 } rig_backend;
@@ -25,7 +24,6 @@ struct rig {
     void *context; /* For `open`. */
     char folder[256];
     virtual_clock clock;
-    uv_loop_t uv;
     loop *loop;
     logger *log;
     queue *q;
@@ -79,11 +77,6 @@ void rig_turn(rig *r, uint64_t since_ns);
 #define rig_until(r, condition)                             \
     for (uint64_t since = clock_steady_ns(); !(condition);) \
     rig_turn(r, since)
-
-/* Exact on the virtual clock. */
-#define assert_time(r, actual, expected)                                                       \
-    assert_in_range((actual) - (expected) + TICK / 2, (r)->backend->real_clock ? 0 : TICK / 2, \
-                    (r)->backend->real_clock ? TICK : TICK / 2)
 
 /* ---- Committing ---- */
 

@@ -1,0 +1,251 @@
+#include "queue/jetstream/courier.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/buffer.h"
+#include "base/random.h"
+
+enum {
+    /* The server drops all its API requests when 10,000 are waiting. */
+    MOST_BULK_REQUESTS = 1024,
+    MOST_BULK_BYTES = 8 << 20,
+    MOST_PULLED_BYTES = 8 << 20,
+    PULL_GRACE_MS = 2000,
+    NO_RESPONDERS = 503,
+};
+
+static courier_request *request_at(list_link *link) {
+    return CONTAINER_OF(link, courier_request, link);
+}
+
+static void enlist(list *in, courier_request *request) {
+    request->waits_in = in;
+    list_append(in, &request->link);
+}
+
+static void withdraw(courier *c, courier_request *request) {
+    if (request->waits_in == &c->sent) {
+        map_remove(&c->by_number, &request->entry);
+        c->bulk_count -= request->bulk;
+        c->bulk_bytes -= request->bulk ? request->bytes : 0;
+    }
+    list_remove(request->waits_in, &request->link);
+    request->waits_in = NULL;
+    free(request->copy);
+    request->copy = NULL;
+}
+
+static void fail_soon(courier *c, courier_request *request) {
+    if (request->waits_in) withdraw(c, request);
+    enlist(&c->failed, request);
+    loop_defer(c->loop, &c->report_failures);
+}
+
+static void fail_all(courier *c, list *requests) {
+    while (requests->first)
+        fail_soon(c, request_at(requests->first));
+}
+
+static void report_failures(task *t) {
+    courier *c = CONTAINER_OF(t, courier, report_failures);
+    for (size_t left = c->failed.count; left > 0 && c->failed.first; left--) {
+        courier_request *request = request_at(c->failed.first);
+        withdraw(c, request);
+        request->done(request, NULL);
+    }
+}
+
+/* ---- Sending ---- */
+
+static slice key_of(const uint64_t *number) {
+    return (slice){(const char *)number, sizeof *number};
+}
+
+static void transmit(courier *c, courier_request *request, const nats_outgoing *message) {
+    request->number = ++c->last_number;
+    request->entry.key = key_of(&request->number);
+    request->bytes = message->data.len;
+    request->deadline_ms =
+        clock_coarse_ms() + (request->patience_ms ? request->patience_ms : COURIER_PATIENCE_MS);
+    if (!map_add(&c->by_number, &request->entry)) {
+        fail_soon(c, request);
+        return;
+    }
+    enlist(&c->sent, request);
+    c->bulk_count += request->bulk;
+    c->bulk_bytes += request->bulk ? request->bytes : 0;
+
+    char storage[COURIER_INBOX_SIZE + 32];
+    buffer reply = buffer_on(storage, sizeof storage);
+    buffer_add_text(&reply, c->inbox);
+    buffer_add_char(&reply, '.');
+    buffer_add_u64(&reply, request->number);
+    if (!nats_client_send(c->client, message, buffer_text(&reply))) fail_soon(c, request);
+}
+
+static bool has_room(const courier *c) {
+    return c->bulk_count < MOST_BULK_REQUESTS && c->bulk_bytes < MOST_BULK_BYTES;
+}
+
+static void send_waiting(courier *c) {
+    while (c->waiting.first && has_room(c)) {
+        courier_request *request = request_at(c->waiting.first);
+        nats_outgoing *copy = request->copy;
+        request->copy = NULL;
+        withdraw(c, request);
+        transmit(c, request, copy);
+        free(copy);
+    }
+}
+
+static nats_outgoing *copy_of(const nats_outgoing *message) {
+    size_t subject_size = strlen(message->subject) + 1;
+    nats_outgoing *copy = malloc(sizeof *copy + subject_size + message->data.len);
+    if (!copy) return NULL;
+    char *subject = (char *)(copy + 1);
+    *copy = *message;
+    copy->subject = memcpy(subject, message->subject, subject_size);
+    if (message->data.len)
+        copy->data.ptr = memcpy(subject + subject_size, message->data.ptr, message->data.len);
+    return copy;
+}
+
+void courier_send(courier *c, courier_request *request, nats_outgoing message) {
+    if (!request->bulk || (!c->waiting.first && has_room(c)))
+        transmit(c, request, &message);
+    else if ((request->copy = copy_of(&message)))
+        enlist(&c->waiting, request);
+    else
+        fail_soon(c, request);
+}
+
+void courier_cancel(courier *c, courier_request *request) {
+    if (request->waits_in) withdraw(c, request);
+}
+
+void courier_tell(courier *c, const char *subject, slice data) {
+    nats_client_send(c->client, &(nats_outgoing){subject, data}, NULL);
+}
+
+static void go_unanswered(courier *c, courier_request *request) {
+    fail_soon(c, request);
+    if (request->bulk) fail_all(c, &c->waiting);
+}
+
+void courier_tick(courier *c) {
+    int64_t now_ms = clock_coarse_ms();
+    list_each (link, &c->sent) {
+        if (request_at(link)->deadline_ms <= now_ms) go_unanswered(c, request_at(link));
+    }
+    send_waiting(c);
+}
+
+/* ---- Pulling ---- */
+
+bool courier_listen(courier *c, courier_consumer *consumer) {
+    return map_add(&c->consumers, &consumer->name);
+}
+
+void courier_unlisten(courier *c, courier_consumer *consumer) {
+    courier_cancel(c, &consumer->pull);
+    map_remove(&c->consumers, &consumer->name);
+}
+
+/* 409 is a pull whose bytes are used up, or any kind of trouble. */
+static void on_pull_over(courier_request *request, const nats_message *answer) {
+    courier_consumer *consumer = CONTAINER_OF(request, courier_consumer, pull);
+    int status = answer ? answer->status : 0;
+    if (status == 404 || status == 408)
+        consumer->pulled(consumer, PULL_DRY);
+    else
+        consumer->pulled(consumer, status == 409 && consumer->received ? PULL_FULL : PULL_FAILED);
+}
+
+void courier_pull(courier *c, courier_consumer *consumer, pull_request request) {
+    size_t fewest_bytes = nats_client_largest_message(c->client) + 1024;
+    char subject[512], body[160];
+    snprintf(subject, sizeof subject, "$JS.API.CONSUMER.MSG.NEXT.%s.%.*s", consumer->stream,
+             SLICE_ARG(consumer->name.key));
+    snprintf(body, sizeof body, "{\"batch\":%zu,\"max_bytes\":%zu,\"expires\":%lld,\"no_wait\":%s}",
+             request.count, MAX(MIN(request.bytes, (size_t)MOST_PULLED_BYTES), fewest_bytes),
+             (long long)request.wait_ms * 1000000, request.until_dry ? "true" : "false");
+    consumer->asked = request.count;
+    consumer->received = 0;
+    consumer->pull.done = on_pull_over;
+    consumer->pull.patience_ms = request.wait_ms + PULL_GRACE_MS;
+    courier_send(c, &consumer->pull, (nats_outgoing){subject, slice_of(body)});
+}
+
+/* The reply subject is $JS.ACK.STREAM.CONSUMER.COUNT.SEQUENCE.CONSUMER_SEQUENCE.TIME.PENDING. In its long
+ * form a domain and an account come before the stream. */
+static void take_delivery(courier *c, const nats_message *message) {
+    slice tokens[12] = {0};
+    size_t count = 0;
+    for (slice rest = message->reply; rest.len && count < COUNT_OF(tokens);)
+        tokens[count++] = slice_cut(&rest, '.');
+    const slice *name = &tokens[count > 9 ? 5 : 3];
+    map_entry *found = map_find(&c->consumers, *name);
+    courier_delivery delivery = {message};
+    if (!found || !slice_to_u64(name[2], &delivery.sequence) ||
+        !slice_to_u64(name[3], &delivery.consumer_sequence))
+        return;
+
+    courier_consumer *consumer = CONTAINER_OF(found, courier_consumer, name);
+    consumer->deliver(consumer, &delivery);
+    if (!courier_is_busy(&consumer->pull) || ++consumer->received < consumer->asked) return;
+    courier_cancel(c, &consumer->pull);
+    consumer->pulled(consumer, PULL_FULL);
+}
+
+/* ---- Receiving ---- */
+
+static void take_answer(courier *c, uint64_t number, const nats_message *message) {
+    map_entry *found = map_find(&c->by_number, key_of(&number));
+    if (!found) return;
+    courier_request *request = CONTAINER_OF(found, courier_request, entry);
+    if (message->status == NO_RESPONDERS) {
+        go_unanswered(c, request);
+        return;
+    }
+    if (!request->many_answers) withdraw(c, request);
+    request->done(request, message);
+    send_waiting(c);
+}
+
+static void on_message(void *context, const nats_message *message) {
+    courier *c = context;
+    slice last_token = slice_skip(message->subject, COURIER_INBOX_SIZE);
+    uint64_t number;
+    if (slice_starts_with(message->reply, SLICE("$JS.ACK.")))
+        take_delivery(c, message);
+    else if (slice_to_u64(last_token, &number))
+        take_answer(c, number, message);
+    else if (slice_is(last_token, "ask") && message->reply.len)
+        c->question(c, message);
+}
+
+static void on_lost(void *context) {
+    courier *c = context;
+    fail_all(c, &c->sent);
+    fail_all(c, &c->waiting);
+}
+
+bool courier_open(courier *c, const queue_options *options, error *err) {
+    uint64_t name;
+    if (!random_bytes(&name, sizeof name)) name = random_seed();
+    snprintf(c->inbox, sizeof c->inbox, "_INBOX.%016llx", (unsigned long long)name);
+    c->report_failures.run = report_failures;
+    c->client = nats_client_open(options, c->loop, c->inbox, (nats_handlers){on_message, on_lost, c}, err);
+    return c->client != NULL;
+}
+
+void courier_close(courier *c) {
+    nats_client_close(c->client);
+    on_lost(c);
+    while (c->failed.first)
+        report_failures(&c->report_failures);
+    loop_cancel(&c->report_failures);
+    map_free(&c->by_number);
+    map_free(&c->consumers);
+}

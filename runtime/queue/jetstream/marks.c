@@ -1,0 +1,108 @@
+/* Dedupe marks. Each is a subject, whose message says when it was set and when it ends.
+ *
+ * A mark is set only after all that its transaction stores, or a failure in between would make the sender's
+ * next try look like a repeat. So two nodes that get one event at the same moment may both store it. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/digest.h"
+#include "base/encoding.h"
+#include "queue/jetstream/blocking.h"
+
+enum { TIDY_MS = 60000 };
+
+static subject subject_of_mark(const shared_mark *mark) {
+    return subject_in(&mark->cluster->streams[STREAM_MARKS], "%s", mark->hash);
+}
+
+static void on_read(courier_request *request, const nats_message *message) {
+    shared_mark *mark = CONTAINER_OF(request, shared_mark, request);
+    cluster *c = mark->cluster;
+    api_answer answer = cluster_read(c, message);
+    stored_message stored = {0};
+    mark->unreadable =
+        answer.code != JETSTREAM_NO_MESSAGE && (answer.code || !api_message(&answer, &c->scratch, &stored));
+    if (mark->unreadable) cluster_fall_ill(c, answer.cause);
+    field_reader in = {stored.data};
+    field_number(&in);
+    mark->end_ms = field_number(&in);
+    mark->busy = false;
+    loop_defer(c->courier.loop, &c->admit);
+}
+
+shared_mark *mark_hold(cluster *c, slice text) {
+    digest hash;
+    shared_mark *mark = digest_sha256(&text, 1, &hash) ? calloc(1, sizeof *mark) : NULL;
+    if (!mark) return NULL;
+    char storage[2 * sizeof mark->hash];
+    buffer name = buffer_on(storage, sizeof storage);
+    hex_encode(&name, slice_take(digest_slice(&hash), sizeof mark->hash / 2));
+    mark->name.key = (slice){memcpy(mark->hash, name.ptr, name.len), name.len};
+
+    map_entry *found = map_find(&c->marks, mark->name.key);
+    if (found || !map_add(&c->marks, &mark->name)) {
+        free(mark);
+        mark = found ? CONTAINER_OF(found, shared_mark, name) : NULL;
+    }
+    if (!mark || mark->users++) return mark;
+    mark->cluster = c;
+    mark->busy = true;
+    mark->request = (courier_request){on_read, .bulk = true};
+    cluster_ask(c, &mark->request, subject_of_api(&c->streams[STREAM_MARKS], "STREAM.MSG.GET"),
+                api_get_last(subject_of_mark(mark).text));
+    return mark;
+}
+
+void mark_release(shared_mark *mark) {
+    if (!mark || --mark->users) return;
+    courier_cancel(&mark->cluster->courier, &mark->request);
+    map_remove(&mark->cluster->marks, &mark->name);
+    free(mark);
+}
+
+void mark_write(shared_mark *mark, int64_t lasts_ms, courier_request *request) {
+    cluster *c = mark->cluster;
+    int64_t now_ms = cluster_now_ms(c);
+    mark->end_ms = time_after_delay(now_ms, lasts_ms);
+    if (mark->end_ms - now_ms > c->longest_mark_ms) c->longest_mark_ms = mark->end_ms - now_ms;
+    char storage[32];
+    buffer times = buffer_on(storage, sizeof storage);
+    field_add_number(&times, now_ms);
+    field_add_number(&times, mark->end_ms);
+    subject to = subject_of_mark(mark);
+    courier_send(&c->courier, request, (nats_outgoing){to.text, buffer_slice(&times)});
+}
+
+/* ---- Tidying ---- */
+
+/* The number of the first mark that was set at `since_ms` or later, or beyond the last. */
+static bool find_first_since(cluster *c, int64_t since_ms, arena *memory, uint64_t *first, error *err) {
+    subject all = subject_in(&c->streams[STREAM_MARKS], ">");
+    stored_message m;
+    if (!cluster_get(c, STREAM_MARKS, api_get_last(all.text), memory, &m, err)) return false;
+    uint64_t low = 1, high = m.sequence + 1;
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        if (!cluster_get(c, STREAM_MARKS, api_get_next(middle, all.text), memory, &m, err)) return false;
+        if (m.sequence && field_number(&(field_reader){m.data}) < since_ms)
+            low = m.sequence + 1;
+        else
+            high = middle;
+    }
+    *first = low;
+    return true;
+}
+
+/* Marks are in the order of their setting, not of their ends, so each stays as long as the longest may. */
+void marks_tidy(cluster *c) {
+    if (clock_coarse_ms() < c->marks_due_ms || !c->longest_mark_ms) return;
+    c->marks_due_ms = clock_coarse_ms() + TIDY_MS;
+    arena memory = {0};
+    uint64_t first;
+    error ignored;
+    if (find_first_since(c, cluster_now_ms(c) - c->longest_mark_ms - TIDY_MS, &memory, &first, &ignored) &&
+        first > 1)
+        cluster_call(c, STREAM_MARKS, "STREAM.PURGE", api_request_of("{\"seq\":%" PRIu64 "}", first),
+                     &memory);
+    arena_free(&memory);
+}
