@@ -101,6 +101,7 @@ bool database_restore(database *db, ledger *l, error *err) {
     for (bool more = c.query; more; more = database_next(db, c.query)) {
         if (restore_destination(c, l)) continue;
         sqlite3_reset(c.query);
+        if (db->store.failed) break;
         return error_set(err, ERROR_INVALID, "%s is damaged: its list of destinations cannot be read",
                          db->path);
     }

@@ -28,7 +28,10 @@ void account_enlist(ledger *l, account *a) {
 
 bool ledger_restore(ledger *l, slice name, const tally *counts, const rules *said) {
     queue_destination *destination = queue_destination_named(&l->queue, name);
-    if (!destination) return false;
+    if (!destination) {
+        store_fail_for_memory(l->store);
+        return false;
+    }
     account *a = account_of(destination);
     if (a->number || !give_number(l, a)) return false;
     a->counts = a->saved_counts = *counts;

@@ -121,7 +121,8 @@ void ledger_init(ledger *l, store *s, const queue_backend *backend, queue_traits
                  const queue_options *options);
 void ledger_finish(ledger *l);
 
-/* Takes in a destination that the store holds from before. They come by rising number, from 1. */
+/* Takes in a destination that the store holds from before. They come by rising number, from 1. When
+ * this fails and the store has not, the name came twice. */
 bool ledger_restore(ledger *l, slice name, const tally *counts, const rules *said);
 
 /* ---- On any thread ---- */
