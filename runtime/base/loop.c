@@ -250,6 +250,8 @@ void loop_cancel(task *t) {
 void loop_post(loop *l, task *t) {
     if (loop_is_mine(l)) {
         loop_defer(l, t);
+        /* A host's own callback may run between on_before_wait and the wait. */
+        if (l->uv && !uv_is_closing((uv_handle_t *)&l->no_wait)) uv_idle_start(&l->no_wait, on_idle);
         return;
     }
     /* Ringing under the lock keeps the loop from being closed by this very task in between. */
