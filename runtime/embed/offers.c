@@ -63,7 +63,8 @@ void weir_call_fail(weir_call *call, const char *message) {
 }
 
 void weir_settle(weir_delivery *delivery, int status, const char *reason) {
-    host_delivery_settle(delivery, status, slice_of(reason));
+    /* An errno or a boolean in its place must neither lose the event nor give up on it. */
+    host_delivery_settle(delivery, status >= 200 && status <= 599 ? status : 500, slice_of(reason));
 }
 
 static bool has_function(void *context, slice name) {
@@ -81,14 +82,18 @@ static bool call_function(void *context, slice name, slice json, buffer *result,
     if (!argument) return error_no_memory(err);
     weir_call call = {.result = result, .err = err};
     buffer_add_text(result, "null");
+    runtime_mark_callback(context, true);
     o->function(o->context, &call, argument, json.len);
+    runtime_mark_callback(context, false);
     free(argument);
     return !call.failed && (!result->failed || error_no_memory(err));
 }
 
 static void deliver(void *context, slice name, host_delivery *delivery, slice json) {
     const offer *o = find(context, name, true);
+    runtime_mark_callback(context, true);
     o->sink(o->context, delivery, json.ptr, json.len);
+    runtime_mark_callback(context, false);
 }
 
 void offers_connect(weir *w, engine_options *options) {

@@ -24,6 +24,16 @@ bool runtime_in_setup(const weir *w, error *err) {
     return !w->engine || error_set(err, ERROR_INVALID, "this must come before the first load");
 }
 
+static bool is_given(const char *argument, const char *what, error *err) {
+    return argument || error_set(err, ERROR_INVALID, "%s is needed", what);
+}
+
+/* A callback that waited for its own worker would wait for ever. */
+static bool may_block(const weir *w, error *err) {
+    bool in_callback = w->engine && engine_runs_here(w->engine) && (!w->lent_loop || w->in_callback);
+    return !in_callback || error_set(err, ERROR_INVALID, "this call blocks, so a callback cannot make it");
+}
+
 weir *weir_create(void) {
     weir *w = calloc(1, sizeof *w);
     if (!w) return NULL;
@@ -34,8 +44,8 @@ weir *weir_create(void) {
 
 bool weir_set(weir *runtime, const char *option, const char *value, weir_error *out) {
     error err;
-    bool ok =
-        runtime_in_setup(runtime, &err) && settings_set(&runtime->settings, option, value ? value : "", &err);
+    bool ok = is_given(option, "an option", &err) && runtime_in_setup(runtime, &err) &&
+              settings_set(&runtime->settings, option, value ? value : "", &err);
     return runtime_result(ok, &err, out);
 }
 
@@ -130,6 +140,7 @@ static void close_parts(weir *w) {
 }
 
 static bool open_parts(weir *w, error *err) {
+    if (w->stopped) return error_set(err, ERROR_INVALID, "the runtime has been stopped");
     if (!settings_check(&w->settings, err)) return false;
     w->log = logger_create(&w->settings.log, err);
     if (w->log && lock_data_dir(w, err) && open_queue(w, err) && open_engine(w, err)) return true;
@@ -139,6 +150,7 @@ static bool open_parts(weir *w, error *err) {
 
 bool weir_load_file(weir *runtime, const char *path, weir_error *out) {
     error err;
+    if (!is_given(path, "a path", &err) || !may_block(runtime, &err)) return runtime_result(false, &err, out);
     /* Looked for first, so that a mistyped name leaves no data directory behind. */
     bool ready =
         runtime->engine || ((access(path, R_OK) == 0 || error_errno(&err, errno, "cannot read %s", path)) &&
@@ -149,18 +161,19 @@ bool weir_load_file(weir *runtime, const char *path, weir_error *out) {
 bool weir_load_string(weir *runtime, const char *path, const char *source, weir_error *out) {
     error err;
     slice text = slice_of(source);
-    bool ready = runtime->engine || open_parts(runtime, &err);
+    bool ready = is_given(source, "a pipeline's source", &err) && may_block(runtime, &err) &&
+                 (runtime->engine || open_parts(runtime, &err));
     return runtime_result(ready && engine_load(runtime->engine, path ? path : "pipeline.lua", &text, &err),
                           &err, out);
 }
 
-static bool is_loaded(const weir *w, error *err) {
-    return w->engine || error_set(err, ERROR_INVALID, "no pipeline is loaded");
+static bool may_ask_engine(const weir *w, error *err) {
+    return w->engine ? may_block(w, err) : error_set(err, ERROR_INVALID, "no pipeline is loaded");
 }
 
 bool weir_reload(weir *runtime, weir_error *out) {
     error err;
-    return runtime_result(is_loaded(runtime, &err) && engine_reload(runtime->engine, &err), &err, out);
+    return runtime_result(may_ask_engine(runtime, &err) && engine_reload(runtime->engine, &err), &err, out);
 }
 
 static void announce(const weir *w) {
@@ -198,7 +211,7 @@ static bool start(weir *w, error *err) {
 
 bool weir_start(weir *runtime, weir_error *out) {
     error err;
-    return runtime_result(is_loaded(runtime, &err) && start(runtime, &err), &err, out);
+    return runtime_result(may_ask_engine(runtime, &err) && start(runtime, &err), &err, out);
 }
 
 const char *weir_address(const weir *runtime) {
@@ -210,7 +223,7 @@ char *weir_status(weir *runtime, weir_error *out) {
     buffer json = {0};
     admin_subject subject = subject_of(runtime);
     char *text = NULL;
-    bool ok = is_loaded(runtime, &err) &&
+    bool ok = may_ask_engine(runtime, &err) &&
               admin_perform(&subject, &(admin_request){.verb = ADMIN_STATUS}, &json, &err) &&
               ((text = slice_dup(buffer_slice(&json))) || error_no_memory(&err));
     buffer_free(&json);
@@ -254,12 +267,16 @@ static void halt(weir *w, int64_t timeout_ms) {
 }
 
 bool weir_stop(weir *runtime, int64_t timeout_ms, uint64_t *left, weir_error *out) {
+    error err;
     if (left) *left = 0;
-    if (!runtime->engine) return true;
+    if (!may_block(runtime, &err)) return runtime_result(false, &err, out);
+    if (!runtime->engine) {
+        runtime->stopped = true;
+        return true;
+    }
     log_write(runtime->log, LOG_LEVEL_INFO, "draining");
     halt(runtime, timeout_ms < 0 ? runtime->settings.drain_ms : timeout_ms);
 
-    error err;
     leftovers sum = {.log = runtime->log, .durable = queue_traits_of(runtime->queue).durable};
     /* A queue that cannot be counted is a durable one, and has lost nothing by it. */
     if (queue_visit_stats(runtime->queue, report_leftovers, &sum, &err))

@@ -31,6 +31,7 @@ struct weir {
     loop *lent_loop;
     tap_set *taps;
     engine *engine;
+    bool in_callback; /* On the lent loop, whose thread alone uses this. */
 
     /* From the start on. */
     watcher *watcher;
@@ -43,6 +44,11 @@ bool runtime_result(bool ok, const error *err, weir_error *out);
 
 /* Fails once the first load has fixed the set-up. */
 bool runtime_in_setup(const weir *w, error *err);
+
+/* Goes before and after each callback but the log. */
+static inline void runtime_mark_callback(weir *w, bool running) {
+    if (w->lent_loop) w->in_callback = running;
+}
 
 /* Gives the engine the host's functions and sinks. */
 void offers_connect(weir *w, engine_options *options);

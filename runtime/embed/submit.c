@@ -4,6 +4,7 @@
 #include "embed/runtime.h"
 
 typedef struct {
+    weir *runtime;
     weir_result_callback *callback;
     void *context;
 } receipt;
@@ -12,7 +13,9 @@ static void on_answer(void *context, int status, slice header_lines, slice body)
     (void)header_lines;
     receipt *r = context;
     char *json = r->callback ? slice_dup(body) : NULL;
+    runtime_mark_callback(r->runtime, true);
     if (r->callback) r->callback(r->context, status, json ? json : "{}", json ? body.len : 2);
+    runtime_mark_callback(r->runtime, false);
     free(json);
     free(r);
 }
@@ -31,6 +34,6 @@ bool weir_submit(weir *runtime, const char *path, const char *json, size_t lengt
                  weir_result_callback *callback, void *context, weir_error *out) {
     error err;
     bool ok = submit(runtime, slice_of(path ? path : "/"), (slice){json, length},
-                     (receipt){callback, context}, &err);
+                     (receipt){runtime, callback, context}, &err);
     return runtime_result(ok, &err, out);
 }

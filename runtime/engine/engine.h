@@ -64,6 +64,9 @@ const char *engine_address(const engine *e);
  * worker's thread, never inside the call, and not at all when this fails. */
 bool engine_submit(engine *e, slice path, slice json, responder reply, error *err);
 
+/* From any thread. Whether it is a worker's. */
+bool engine_runs_here(const engine *e);
+
 /* For an engine on a lent loop, on that loop's thread: the ingress and the plan of its worker. */
 ingress *engine_ingress(engine *e);
 plan *engine_plan(engine *e);

@@ -41,6 +41,13 @@ void workers_call(engine *e, void (*function)(worker *, void *), void *argument)
         worker_call(&e->workers[i], function, argument);
 }
 
+bool engine_runs_here(const engine *e) {
+    for (size_t i = 0; i < e->worker_count; i++) {
+        if (loop_is_mine(e->workers[i].loop)) return true;
+    }
+    return false;
+}
+
 static void on_measure(timer *t) {
     worker *w = CONTAINER_OF(t, worker, measure);
     /* A sink's hook may have filled it, or events were still waiting in it when it was last asked. */

@@ -3,20 +3,27 @@
  * The normal sequence: create, set options, load a pipeline, start, submit events, stop, free.
  *
  * Runtimes share nothing, so a process may have any number. The library installs no signal handler, raises
- * no SIGPIPE, never exits, and leaves libuv's default loop alone.
+ * no SIGPIPE, never exits, and leaves libuv's default loop alone. A runtime cannot be used across fork().
+ *
+ * Later versions add functions, options and JSON keys, and change nothing that is here. The wording of errors
+ * and of the log is for people, and may change.
  *
  * Errors. A call that can fail returns false or NULL, and writes the cause to `error` unless that is NULL.
  *
- * Memory. Strings are UTF-8. Arguments are copied, unless it says otherwise. What a callback is given lasts
- * until it returns, unless it says otherwise, and text has a NUL after it.
+ * Memory. Strings are UTF-8. Arguments are copied, but a `context` is only handed back, and must last while
+ * its callback can run. What a callback is given lasts until it returns, unless it says otherwise, and text
+ * has a NUL after it.
  *
  * Threads. Callbacks run on the runtime's worker threads, several at once if it has several workers, or on
- * the thread of the loop given to weir_use_loop. They hold up that worker, so they should be quick. Each
- * function is marked as one of these:
+ * the thread of the loop given to weir_use_loop. They hold up that worker, so they should be quick, and they
+ * must return: no exception and no longjmp may leave one. Each function is marked as one of these:
  *
- *   set-up     From one thread, before the first load.
- *   blocking   From any thread, but not from one of this runtime's callbacks.
+ *   set-up     Before the first load, even one that fails.
+ *   blocking   From any thread, but not from one of this runtime's callbacks, where it fails.
  *   anywhere   From any thread, callbacks too. It does not wait for a worker.
+ *
+ * Until a load has succeeded, make one call on a runtime at a time. After that calls may overlap, except
+ * weir_start and weir_stop with themselves or each other, and weir_free with any.
  */
 #ifndef WEIR_H
 #define WEIR_H
@@ -44,8 +51,8 @@ WEIR_API const char *weir_version(void);
 /* Anywhere. A runtime that does nothing yet. NULL when memory runs out. */
 WEIR_API weir *weir_create(void);
 
-/* Blocking, and the last call on this runtime. Stops it with no time to finish, unless it has been stopped.
- * Takes NULL. */
+/* The last call on this runtime: from any thread, but never from one of its callbacks. Stops it with no time
+ * to finish, unless it has been stopped. Takes NULL. */
 WEIR_API void weir_free(weir *runtime);
 
 /* ---- Set-up ---- */
@@ -76,8 +83,7 @@ typedef struct weir_call weir_call;
 /* `json` is the script's argument. The result is null, unless the function sets one or fails. */
 typedef void weir_function(void *context, weir_call *call, const char *json, size_t length);
 
-/* Set-up. Offers the function to scripts, as weir.host.NAME(value). A script that calls it at its top level
- * runs it on the thread that loads. */
+/* Set-up. Offers the function to scripts, as weir.host.NAME(value). They cannot call it while they load. */
 WEIR_API bool weir_add_function(weir *runtime, const char *name, weir_function *function, void *context,
                                 weir_error *error);
 
@@ -91,13 +97,15 @@ typedef struct weir_delivery weir_delivery;
 /* `json` is an event in the structured format, and lasts until the delivery is settled. */
 typedef void weir_sink(void *context, weir_delivery *delivery, const char *json, size_t length);
 
-/* Set-up. Receives what scripts send to weir.sink(NAME, { host = true }). */
+/* Set-up. Receives what scripts send to weir.sink(NAME, { host = true }), at least once. At most the sink's
+ * `concurrency` are awaited at a time. */
 WEIR_API bool weir_add_sink(weir *runtime, const char *name, weir_sink *sink, void *context,
                             weir_error *error);
 
 /* Anywhere, exactly once for each delivery, now or later, even after the sink's `timeout` or weir_free; then
  * it only frees the delivery. `status` counts as a receiver's HTTP status would: 2xx is delivered, 503 is
- * retried, 400 is dead. `reason` may be NULL; a dead letter keeps it. */
+ * retried, 400 is dead, and a number outside 200 to 599 counts as 500. `reason` may be NULL; it counts as the
+ * receiver's body. */
 WEIR_API void weir_settle(weir_delivery *delivery, int status, const char *reason);
 
 /* ---- Running ---- */
@@ -126,14 +134,15 @@ WEIR_API const char *weir_address(const weir *runtime);
 typedef void weir_result_callback(void *context, int status, const char *json, size_t length);
 
 /* Anywhere, once started. Takes one event in the structured format, or an array of them, as if it had been
- * posted to `path` (NULL for "/"). Either this fails, or `callback` (which may be NULL) runs exactly once,
- * never inside this call, after the outputs are stored, and before weir_stop returns. It fails while more
- * than limits.buffered waits for its callback. */
+ * posted to `path` (NULL for "/") with a valid token. Either this fails, or `callback` (which may be NULL)
+ * runs exactly once: never inside this call, after the outputs are stored, and before weir_stop or weir_free
+ * returns. It fails while more than limits.buffered waits for its callback. Submissions may overtake each
+ * other, so wait for the callback, or use a batch, where their order matters. */
 WEIR_API bool weir_submit(weir *runtime, const char *path, const char *json, size_t length,
                           weir_result_callback *callback, void *context, weir_error *error);
 
-/* Blocking, after a load; also once stopped. What `weir status --json` prints. Free it with weir_free_text.
- */
+/* Blocking, after a load; also once stopped. What `weir status --json` prints. The caller owns the text, and
+ * frees it with weir_free_text. */
 WEIR_API char *weir_status(weir *runtime, weir_error *error);
 
 /* Anywhere. Takes NULL. */
