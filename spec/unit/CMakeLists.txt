@@ -27,3 +27,6 @@ endforeach()
 
 target_link_libraries(event_conformance_test PRIVATE PkgConfig::YAML)
 target_compile_definitions(queue_testing PUBLIC WEIR_JETSTREAM=$<BOOL:${WEIR_JETSTREAM}>)
+foreach(function malloc calloc realloc reallocarray strdup luaL_newstate)
+  target_link_options(embed_allocation_test PRIVATE LINKER:--wrap=${function})
+endforeach()
