@@ -194,6 +194,37 @@ describe("with TLS", function()
       t.contains(server:binary({ type = "service" }):event().data.page, "the client")
     end)
 
+    it("reads its own certificate again on reload", function()
+      local url = "https://localhost:" .. openssl.serve(good, "-Verify", 1, "-CAfile", root.cert)
+      local dir = t.temp_dir()
+      local own = { cert = copy(client.cert, dir .. "/cert"), key = copy(client.key, dir .. "/key") }
+      local expect, server = start_clients(url, tls(root.cert, own))
+      expect "ok"
+      local renewed = openssl.certificate("the renewed one", { by = root, names = "DNS:client" })
+      copy(renewed.cert, own.cert)
+      t.contains(server:cli("reload").stderr, "reload refused")
+      t.contains(server:binary({ type = "service" }):event().data.page, "the client")
+      copy(renewed.key, own.key)
+      assert.equal(0, server:cli("reload").code)
+      t.contains(server:binary({ type = "service" }):event().data.page, "the renewed one")
+    end)
+
+    it("verifies an S3 store too", function()
+      local source = [[
+        local s3 = { endpoint = weir.env "URL", bucket = "b", access_key = "me", secret_key = weir.secret "KEY" }
+        local blobs = weir.blobs("blobs", { s3 = s3, tls = { ca = weir.env "CA" } })
+        weir.on("*", function(ev)
+          ev.dataref = weir.env "URL" .. "/b/blob"
+          local ok, err = blobs:load(ev)
+          weir.reply { type = "outcome", outcome = ok and "ok" or err }
+        end)
+      ]]
+      for outcome, own in pairs { ok = good, ["certificate has expired"] = faulty["has expired"] } do
+        local env = { URL = "https://localhost:" .. openssl.serve(own), CA = root.cert, KEY = "key" }
+        t.contains(t.start(source, { env = env }):binary():event().outcome, outcome)
+      end
+    end)
+
     it("reads tls.ca again on reload, and keeps no connection that the old one allowed", function()
       local ca = copy(root.cert, t.temp_dir() .. "/ca")
       local peer = start_listener(good, 'weir.webhook("/", { respond = function() return 200 end }, print)')
