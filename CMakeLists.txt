@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(weir VERSION 0.1.0 DESCRIPTION "A CloudEvents runtime scripted in Lua" LANGUAGES C)
 
 option(WEIR_TESTS "Build the tests" OFF)
+option(WEIR_INSTALL "Make the rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
 option(WEIR_WERROR "Treat warnings as errors" OFF)
 option(WEIR_FUZZ "Build the libFuzzer programs too; needs clang and WEIR_TESTS" OFF)
 option(WEIR_JETSTREAM "Build the JetStream queue, if nats.c is installed" ON)
@@ -18,6 +19,10 @@ include(cmake/Modules.cmake)
 
 add_subdirectory(runtime)
 include(cmake/Libraries.cmake)
+
+if(WEIR_INSTALL)
+  add_subdirectory(packaging)
+endif()
 
 if(WEIR_TESTS)
   enable_testing()

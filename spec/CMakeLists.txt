@@ -33,6 +33,11 @@ if(NOT WEIR_SANITIZE)
   add_specs(structure structure/*_spec.lua ${LUAJIT_PROGRAM} ${support}/run.lua)
 endif()
 
+# These install the build, and compile hosts against it, which a sanitizer's build would not link with.
+if(WEIR_INSTALL AND NOT WEIR_SANITIZE AND NOT WEIR_FUZZ)
+  add_specs(install install/*_spec.lua ${LUAJIT_PROGRAM} ${support}/run.lua)
+endif()
+
 # These run inside it, as users' specs do.
 add_specs(lua lua/*_spec.lua ${PROJECT_BINARY_DIR}/weir test)
 add_specs(model model/*_spec.lua ${PROJECT_BINARY_DIR}/weir test)

@@ -17,6 +17,7 @@ packages_of() {
     harness) echo "$luajit" lua-luv lua-cjson ;;
     test) echo libcmocka-dev lua-busted lua-yaml binutils curl gzip openssl sqlite3 ;;
     bench) echo wrk nginx libnginx-mod-http-lua util-linux valgrind ;;
+    install) echo g++ python3 dpkg-dev file git groff-base ;;
     promtool) command -v promtool >/dev/null || echo prometheus ;;
     clang) echo clang libclang-rt-dev ;;
     lint) echo git clang-format clang-tidy lua-check shellcheck ;;

@@ -1,0 +1,43 @@
+-- The Debian package, unpacked outside the checkout and never installed.
+
+local common = require "install.common"
+local t = require "support"
+
+local run = common.run
+
+it("the Debian package holds everything, depends on what it links, and runs the main job", function()
+  t.need_program "dpkg-shlibdeps"
+  local folder = t.temp_dir()
+  run { "cpack", "--config", t.build .. "/CPackConfig.cmake", "-B", folder }
+  local package = common.find(folder, "/weir_[%d.]+_%w+%.deb$")
+  run { "dpkg-deb", "-x", package, folder .. "/root" }
+  local usr = folder .. "/root/usr"
+
+  local listing = run { "dpkg-deb", "--contents", package }
+  for _, path in ipairs {
+    "/libweir.so -> libweir.so.0\n",
+    "/libweir.a\n",
+    "/usr/include/weir.h\n",
+    "/pkgconfig/weir.pc\n",
+    "/cmake/weir/weir-config.cmake\n",
+    "/usr/share/weir/lua/weir.lua\n",
+    "/usr/share/man/man1/weir.1\n",
+    "/usr/share/bash-completion/completions/weir\n",
+    "/usr/lib/systemd/system/weir.service\n",
+  } do
+    t.contains(listing, path)
+  end
+  assert.matches("^libweir 0 weir", run { "dpkg-deb", "--info", package, "shlibs" })
+
+  local depends, needed = " " .. run({ "dpkg-deb", "--field", package, "Depends" }):gsub("[,\n]", " "), 0
+  for library in run({ "objdump", "--private-headers", usr .. "/bin/weir" }):gmatch "NEEDED +(%S+)" do
+    t.contains(
+      depends,
+      " " .. run({ "dpkg-query", "--search", "*-linux-*/" .. library }):match "^[^:]+" .. " "
+    )
+    needed = needed + 1
+  end
+  assert.is_true(needed >= 6)
+
+  common.run_main_job(usr .. "/bin/weir")
+end)
