@@ -5,6 +5,7 @@ local t = require "support"
 local PIPELINE = [[
   weir.config { dedupe = "1h" }
   weir.on("stored", weir.sink("out", { url = weir.env "OUT", retry = { base = "5ms", cap = "20ms" } }))
+  weir.on("ordered", weir.sink("ordered", { url = weir.env "OUT", order_by = "source" }))
   weir.on("echo", function(ev) weir.reply(ev) end)
 ]]
 
@@ -49,6 +50,21 @@ describe("a sync", function()
     resume()
     connection:response():expect(202)
     assert.equal("a", out:wait_for(1)[1].id)
+  end)
+
+  it("comes between two deliveries of one key", function()
+    out:respond { { hang = true }, 202 }
+    server:batch(t.events(2, { type = "ordered" })):expect(202)
+    out:wait_for(1)
+    local resume = order "hold-syncs"
+    out:release(202)
+    t.wait_until("a sync", function()
+      return t.files.exists(server.dir .. "/sync-waits")
+    end)
+    t.sleep(0.1)
+    assert.equal(1, #out.events)
+    resume()
+    assert.same({ "1", "2" }, t.pluck(out:wait_for(2), "id"))
   end)
 
   it("that fails never gives 2xx, in any mode, nor to a repeat of its event", function()

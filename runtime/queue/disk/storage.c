@@ -1,8 +1,8 @@
 /* The storage thread. Each round takes what arrived during the last one. It answers fetches first, so
  * that they wait for no further sync, and then stores all the commits in one transaction.
  *
- * Lazy settlements are applied at once, so that keys move on, but their transaction stays open until
- * something else must be synced or their time is up. */
+ * Lazy settlements are applied at once, but their transaction stays open until something else must be
+ * synced, a fetch might take the next event of a key that they freed, or their time is up. */
 #include "queue/disk/storage.h"
 
 #include <time.h>
@@ -201,6 +201,8 @@ static void do_round(disk_queue *d, round_work *work) {
     ledger *l = &d->ledger;
     bool active = work->commits.first || work->fetches.first || work->save;
     ledger_begin(l);
+    /* Else a crash could bring an event back after the next one of its key has arrived. */
+    if (l->keys_freed && work->fetches.first && !d->failing && !save(d)) ledger_begin(l);
     while (work->fetches.first) {
         ledger_fetch(l, CONTAINER_OF(list_shift(&work->fetches), queue_fetch, internal.link));
         recover(d);

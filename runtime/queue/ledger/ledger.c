@@ -44,6 +44,7 @@ void ledger_begin(ledger *l) {
     ledger_unlock(l);
     for (ticket *next; lazy; lazy = next) {
         next = lazy->next;
+        l->keys_freed |= !lazy->run && lazy->item.entry.key.len && !lazy->item.entry.part;
         ledger_settle(l, lazy);
     }
 }
@@ -115,6 +116,7 @@ static void undo(ledger *l) {
 
 bool ledger_save(ledger *l, error *err) {
     store *s = l->store;
+    l->keys_freed = false;
     write_changes(l);
     if (!s->failed) s->table->commit(s);
     bool saved = !s->failed;

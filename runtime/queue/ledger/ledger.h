@@ -87,6 +87,7 @@ struct ledger {
 
     /* The writer's. */
     int64_t now_ms;
+    bool keys_freed;    /* By lazy settlements, since the last save. */
     account **accounts; /* By number, from 1. */
     size_t account_count, account_capacity;
     account *touched, *to_stir;
