@@ -22,6 +22,11 @@ static inline size_t json_block_count(size_t len) {
     return (len + JSON_BLOCK_SIZE - 1) / JSON_BLOCK_SIZE;
 }
 
+/* How many a scanner needs room for, since the widest notes four at a time. */
+static inline size_t json_block_room(size_t len) {
+    return (json_block_count(len) + 3) / 4 * 4;
+}
+
 /* Tells the cause of a fault that is no mistake of syntax. */
 #define JSON_TOO_DEEP "nested too deeply"
 

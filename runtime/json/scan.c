@@ -43,7 +43,7 @@ static bool scan(slice text, slice value, unsigned max_depth, json_block *blocks
 }
 
 size_t json_notes_size(size_t text_len) {
-    return sizeof(json_notes) + json_block_count(text_len) * sizeof(json_block);
+    return sizeof(json_notes) + json_block_room(text_len) * sizeof(json_block);
 }
 
 bool json_scan(slice text, unsigned max_depth, arena *a, json_value *out, error *err) {

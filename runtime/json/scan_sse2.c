@@ -6,22 +6,26 @@
 
 #define VECTOR_INLINE static inline __attribute__((always_inline))
 
-typedef signed char lanes __attribute__((vector_size(16)));
-typedef uint16_t lane_mask;
+typedef uint64_t masks __attribute__((vector_size(16)));
 
-VECTOR_INLINE lanes lanes_greater(lanes a, lanes b) {
-    return (lanes)_mm_cmpgt_epi8((__m128i)a, (__m128i)b);
+VECTOR_INLINE uint16_t byte_tops(masks v) {
+    return (uint16_t)_mm_movemask_epi8((__m128i)v);
 }
 
-VECTOR_INLINE uint64_t lane_bits(lanes v) {
-    return (uint32_t)_mm_movemask_epi8((__m128i)v);
+VECTOR_INLINE unsigned lane_tops(masks v) {
+    return (unsigned)_mm_movemask_pd((__m128d)v);
 }
 
-VECTOR_INLINE uint64_t prefix_xor(uint64_t bits) {
-#pragma GCC unroll 6
-    for (int distance = 1; distance < 64; distance *= 2)
-        bits ^= bits << distance;
-    return bits;
+VECTOR_INLINE masks lanes_of_bits(unsigned bits) {
+    return (masks){bits, bits >> 1} & 1;
+}
+
+VECTOR_INLINE masks lanes_before(masks v, masks earlier) {
+    return (masks){earlier[1], v[0]};
+}
+
+VECTOR_INLINE bool any(masks v) {
+    return byte_tops((masks)_mm_cmpeq_epi8((__m128i)v, _mm_setzero_si128())) != UINT16_MAX;
 }
 
 #include "json/scan_vector.h"

@@ -1,279 +1,185 @@
-/* The vector scanner, written once for every width. It turns each 64 bytes into masks with a bit per
- * byte, and checks the grammar by arithmetic on whole masks. Only brackets, escapes, words and numbers
- * with exponents are visited one at a time.
+/* The vector scanner, written once for every width; json/masks.h says what the including file defines.
  *
- * The file that includes it defines:
- *     VECTOR_INLINE   how to declare a function that may use its instructions
- *     lanes           a vector of signed bytes
- *     lane_mask       an unsigned type with a bit for each lane
- *     lane_bits       the top bit of each lane
- *     lanes_greater   `>` as one instruction, which compilers do not manage by themselves
- *     prefix_xor      makes each bit the parity of itself and all below it */
+ * It checks the grammar by arithmetic on masks. Only brackets, escapes, words and numbers with exponents are
+ * visited one at a time. */
 #pragma once
 
-#include "json/notes.h"
+#include "json/masks.h"
 #include "json/token.h"
 
-/* The UTF-8 check looks this far behind a block. */
-enum { LOOK_BEHIND = 3 };
+/* Planes are written in small pieces and read in large ones, which is slow unless some time lies between. */
+enum { STRETCHES_AT_ONCE = 8 };
 
-/* Blocks are classified this many at a time, in a loop of their own whose constants stay in registers. */
-enum { BLOCKS_AT_ONCE = 32 };
-
-typedef uint64_t mask;
-
+/* The text, and what one stretch hands on to the next. */
 typedef struct {
-    mask quote, space, comma, colon, open, close, digit, zero, point, minus;
-    mask rare; /* Backslashes, control characters and all beyond ASCII. */
-} byte_classes;
+    masks faults;
+    masks scalar, digit, point, minus, leading_zero;
+    masks beyond_ascii, owes_one, owes_two, owes_three, e0, ed, f0, f4;
+    unsigned in_string, in_object, in_fraction, member_due, value_due, colon_due;
+    uint64_t escaped;
 
-/* The text, and what one block hands on to the next. */
-typedef struct {
-    const char *start, *end;
+    const char *end;
     const char *checked; /* Scalars before this have been checked one at a time. */
     unsigned depth, max_depth;
-    bool *is_object; /* By depth. */
-    mask faults;
-    mask in_string; /* All ones or all zeros. */
-    mask escaped, beyond_ascii;
-    mask after_open, after_comma, after_colon, in_key, after_key;
-    mask scalar, digit, point, minus, leading_zero, in_fraction;
+    signed char *is_object; /* By depth: all ones or all zeros. */
+    bool failed;
 } vector_scanner;
 
-VECTOR_INLINE lanes load(const char *at) {
-    lanes v;
-    memcpy(&v, at, sizeof v);
-    return v;
+VECTOR_INLINE void check_utf8(vector_scanner *s, const planes *p) {
+    const masks *bit = p->bit;
+    masks leads_two = bit[7] & bit[6], leads_three = leads_two & bit[5], leads_four = leads_three & bit[4];
+    masks owes_two = leads_three | after(leads_four, &s->owes_three);
+    masks owes_one = leads_two | after(owes_two, &s->owes_two);
+    s->faults |= after(owes_one, &s->owes_one) ^ (bit[7] & ~bit[6]);
+
+    masks from_a0 = bit[5], from_90 = bit[5] | bit[4];
+    masks overlong = byte_is(p, 0xC0) | byte_is(p, 0xC1) | (after(byte_is(p, 0xE0), &s->e0) & ~from_a0) |
+                     (after(byte_is(p, 0xF0), &s->f0) & ~from_90);
+    masks surrogate = after(byte_is(p, 0xED), &s->ed) & from_a0;
+    masks too_high =
+        (after(byte_is(p, 0xF4), &s->f4) & from_90) | (leads_four & (bit[3] | (bit[2] & (bit[1] | bit[0]))));
+    s->faults |= overlong | surrogate | too_high;
 }
 
-VECTOR_INLINE lanes above(lanes v, signed char limit) {
-    return lanes_greater(v, (lanes){0} + limit);
-}
-
-VECTOR_INLINE lanes below(lanes v, signed char limit) {
-    return lanes_greater((lanes){0} + limit, v);
-}
-
-/* The bytes that follow those of `bits`. */
-VECTOR_INLINE mask after(mask bits, mask *carry) {
-    mask moved = bits << 1 | *carry;
-    *carry = bits >> 63;
-    return moved;
-}
-
-/* From each of `starts`, the first byte that is not in `run`. An addition's carry does the walking. */
-VECTOR_INLINE mask past(mask starts, mask run, mask *carry) {
-    mask sum;
-    *carry = __builtin_add_overflow(starts | *carry, run, &sum);
-    return sum & ~run;
-}
-
-/* The first bytes of the tokens that follow those ending at `ends`. */
-VECTOR_INLINE mask next_token(mask ends, mask space, mask *carry) {
-    mask next = past(ends << 1, space, carry);
-    *carry |= ends >> 63;
-    return next;
-}
-
-/* Fills in the part of a mask that starts at bit `first`. */
-VECTOR_INLINE void store_bits(mask *m, size_t first, lanes v) {
-    lane_mask bits = (lane_mask)lane_bits(v);
-    memcpy((char *)m + first / 8, &bits, sizeof bits);
-}
-
-VECTOR_INLINE void classify(const char *bytes, size_t count, byte_classes *c) {
-    for (; count; count--, c++, bytes += JSON_BLOCK_SIZE) {
-#pragma GCC unroll 4
-        for (size_t i = 0; i < JSON_BLOCK_SIZE; i += sizeof(lanes)) {
-            lanes v = load(bytes + i), folded = v | ' ';
-            store_bits(&c->quote, i, v == '"');
-            store_bits(&c->space, i, v == ' ');
-            store_bits(&c->comma, i, v == ',');
-            store_bits(&c->colon, i, v == ':');
-            store_bits(&c->open, i, folded == '{');
-            store_bits(&c->close, i, folded == '}');
-            store_bits(&c->digit, i, above(v, '0' - 1) & ~above(v, '9'));
-            store_bits(&c->zero, i, v == '0');
-            store_bits(&c->point, i, v == '.');
-            store_bits(&c->minus, i, v == '-');
-            store_bits(&c->rare, i, below(v, ' ') | (v == '\\'));
+/* Returns the bytes that a backslash escapes. */
+VECTOR_INLINE masks check_escapes(vector_scanner *s, const char *at, masks backslash) {
+    masks escaped = {0};
+    for (size_t block = 0; block < STRETCH_BLOCKS; block++, at += JSON_BLOCK_SIZE) {
+        uint64_t escapes = 0;
+        for (uint64_t rest = backslash[block] & ~s->escaped; rest;) {
+            int i = __builtin_ctzll(rest);
+            s->failed |= !json_escape_length(at + i, s->end);
+            escapes |= UINT64_C(1) << i;
+            rest &= ~(UINT64_C(3) << i);
         }
+        escaped[block] = escapes << 1 | s->escaped;
+        s->escaped = escapes >> 63;
     }
+    return escaped;
 }
 
-/* The block at `at`; or at either end of the text, a copy in `room` with spaces around it. */
-VECTOR_INLINE const char *readable(const vector_scanner *s, const char *at,
-                                   char room[LOOK_BEHIND + JSON_BLOCK_SIZE]) {
-    size_t behind = at > s->start ? LOOK_BEHIND : 0, len = MIN((size_t)(s->end - at), JSON_BLOCK_SIZE);
-    if (LIKELY(behind && len == JSON_BLOCK_SIZE)) return at;
-    memset(room, ' ', LOOK_BEHIND + JSON_BLOCK_SIZE);
-    memcpy(room + LOOK_BEHIND - behind, at - behind, behind + len);
-    return room + LOOK_BEHIND;
-}
-
-#define BYTE(value) ((signed char)((value)-256))
-
-/* Bytes from 0x80 up are negative, and keep their order. Only top bits count in the result. */
-VECTOR_INLINE mask utf8_faults(const char *bytes) {
-    lanes faults = {0};
-#pragma GCC unroll 4
-    for (size_t i = 0; i < JSON_BLOCK_SIZE; i += sizeof(lanes)) {
-        lanes v = load(bytes + i), one_back = load(bytes + i - 1);
-        lanes two_back = load(bytes + i - 2), three_back = load(bytes + i - 3);
-        lanes must_continue = (one_back & above(one_back, BYTE(0xBF))) |
-                              (two_back & above(two_back, BYTE(0xDF))) |
-                              (three_back & above(three_back, BYTE(0xEF)));
-        lanes from_a0 = above(v, BYTE(0x9F)), from_90 = above(v, BYTE(0x8F));
-        faults |= must_continue ^ below(v, BYTE(0xC0));
-        faults |= ((v & BYTE(0xFE)) == BYTE(0xC0)) | ((one_back == BYTE(0xE0)) & ~from_a0) |
-                  ((one_back == BYTE(0xF0)) & ~from_90);                             /* Overlong. */
-        faults |= (one_back == BYTE(0xED)) & from_a0;                                /* Surrogates. */
-        faults |= (v & above(v, BYTE(0xF4))) | ((one_back == BYTE(0xF4)) & from_90); /* Past U+10FFFF. */
-    }
-    return lane_bits(faults);
-}
-
-/* Takes escaped quotes out of `c` and adds the other white space. Returns the control characters. */
-VECTOR_INLINE mask check_rare(vector_scanner *s, const char *at, byte_classes *c) {
-    char room[LOOK_BEHIND + JSON_BLOCK_SIZE];
-    const char *bytes = readable(s, at, room);
-    mask backslash = 0, beyond_ascii = 0;
-#pragma GCC unroll 4
-    for (size_t i = 0; i < JSON_BLOCK_SIZE; i += sizeof(lanes)) {
-        lanes v = load(bytes + i);
-        backslash |= lane_bits(v == '\\') << i;
-        beyond_ascii |= lane_bits(v) << i;
-        c->space |= lane_bits((v == '\n') | (v == '\r') | (v == '\t')) << i;
-    }
-    if (beyond_ascii | s->beyond_ascii) s->faults |= utf8_faults(bytes);
-    s->beyond_ascii = beyond_ascii >> 63;
-
-    mask escapes = 0;
-    for (mask rest = backslash & ~s->escaped; rest;) {
-        int i = __builtin_ctzll(rest);
-        s->faults |= !json_escape_length(at + i, s->end);
-        escapes |= (mask)1 << i;
-        rest &= ~((mask)3 << i);
-    }
-    c->quote &= ~after(escapes, &s->escaped);
-    return c->rare & ~(backslash | beyond_ascii);
-}
-
-/* Matches the brackets, and notes the depths. Returns the bytes that are directly in an object; for a
- * bracket, that is where it stands before it takes effect. */
-VECTOR_INLINE mask check_brackets(vector_scanner *s, const char *at, mask brackets, json_block *note) {
-    unsigned depth = s->depth, lowest = depth;
-    bool was_object = s->is_object[depth];
-    mask in_object = -(mask)was_object;
-    for (; brackets; brackets &= brackets - 1) {
-        int i = __builtin_ctzll(brackets);
-        bool opens = json_bracket_opens(at[i]), is_brace = at[i] & 0x20;
-        s->faults |= (mask)(!opens & (is_brace != was_object));
-        s->is_object[depth + 1] = is_brace;
-        depth += 2U * opens - 1;
+/* Follows the depth through one block, and notes it. Returns the brackets after which an object is open. */
+VECTOR_INLINE uint64_t follow_brackets(vector_scanner *s, const char *at, json_block *note) {
+    size_t depth = s->depth, lowest = depth, max_depth = s->max_depth;
+    signed char *is_object = s->is_object;
+    uint64_t into_object = 0;
+    for (uint64_t rest = note->brackets; rest; rest &= rest - 1) {
+        const char *bracket = at + __builtin_ctzll(rest);
+        is_object[depth + 1] = (signed char)-(*bracket >> 5 & 1);
+        depth += 2U * json_bracket_opens(*bracket) - (size_t)1;
         lowest = MIN(lowest, depth);
-        if (UNLIKELY(depth - 1 >= s->max_depth) && (depth || at + i + 1 != s->end)) {
-            s->faults = 1;
-            break;
+        if (UNLIKELY(depth - 1 >= max_depth)) {
+            if (!depth && bracket + 1 == s->end) break;
+            s->failed = true;
+            depth = 1;
         }
-        in_object ^= -(mask)(was_object != s->is_object[depth]) & (~(mask)1 << i);
-        was_object = s->is_object[depth];
+        into_object |= rest & -rest & (uint64_t)is_object[depth];
     }
     note->depth = s->depth;
-    note->lowest = lowest;
-    s->depth = depth;
-    return in_object;
+    note->lowest = (uint32_t)lowest;
+    s->depth = (unsigned)depth;
+    return into_object;
 }
 
 static inline bool ends_scalar(char c) {
-    return c == ',' || (c | 0x20) == '}' || json_is_space(c) || c == ':' || (c | 0x20) == '{' || c == '"';
+    return c == ',' || c == ':' || (c | 0x20) == '}' || json_is_space(c) || (c | 0x20) == '{' || c == '"';
 }
 
-/* Checks, in full, each scalar that holds one of `suspects`. */
-VECTOR_INLINE void check_suspects(vector_scanner *s, const char *at, mask suspects, mask scalar,
-                                  mask starts) {
+/* Checks, in full, each scalar of one block that holds one of `suspects`. */
+VECTOR_INLINE void check_suspects(vector_scanner *s, const char *at, uint64_t suspects, uint64_t scalar) {
     for (; suspects; suspects &= scalar + (suspects & -suspects)) {
-        mask starts_so_far = starts & (suspects ^ (suspects - 1));
-        const char *start = at;
-        if (LIKELY(starts_so_far)) {
-            start += 63 - __builtin_clzll(starts_so_far);
-        } else {
-            if (s->checked > at) continue;
-            while (!ends_scalar(start[-1]))
-                start--;
-        }
+        const char *start = at + __builtin_ctzll(suspects);
+        if (start < s->checked) continue;
+        while (!ends_scalar(start[-1]))
+            start--;
         const char *end = json_scalar_end(start, s->end);
         if (!end || end == s->end || !ends_scalar(*end)) {
-            s->faults = 1;
+            s->failed = true;
+            s->checked = s->end;
             return;
         }
         s->checked = end;
     }
 }
 
-/* Numbers like -12.5 pass by their masks alone. Returns the first bytes of all scalars. */
-VECTOR_INLINE mask check_scalars(vector_scanner *s, const char *at, const byte_classes *c, mask scalar) {
-    mask digit = c->digit & scalar, point = c->point & scalar, minus = c->minus & scalar;
-    mask starts = scalar & ~after(scalar, &s->scalar);
-    mask after_point = after(point, &s->point), after_minus = after(minus, &s->minus);
-    s->faults |= (after_point | after_minus) & ~digit;
-    s->faults |= point & (~after(digit, &s->digit) | past(after_point, digit, &s->in_fraction));
+/* Numbers like -12.5 pass by their masks alone. Returns the bytes that need a closer look. */
+VECTOR_INLINE masks check_numbers(vector_scanner *s, const planes *p, masks scalar, masks starts) {
+    masks digit = scalar & high_half_is(p, 0x3) & ~(p->bit[3] & (p->bit[2] | p->bit[1]));
+    masks point = scalar & byte_is(p, '.'), minus = scalar & byte_is(p, '-');
+    masks after_minus = after(minus, &s->minus);
+    s->faults |= (after(point, &s->point) | after_minus) & ~digit;
+    s->faults |= point & (~after(digit, &s->digit) | past(point, digit, &s->in_fraction));
 
-    mask after_leading_zero = after(c->zero & (starts | after_minus), &s->leading_zero);
-    mask suspects = (scalar & ~(digit | point | minus)) | (minus & ~starts) | (after_leading_zero & digit);
-    check_suspects(s, at, suspects, scalar, starts);
-    return starts;
+    masks after_leading_zero = after(byte_is(p, '0') & (starts | after_minus), &s->leading_zero);
+    return (scalar & ~(digit | point | minus)) | (minus & ~starts) | (after_leading_zero & digit);
 }
 
-VECTOR_INLINE void check_block(vector_scanner *s, const char *at, byte_classes *c, json_block *note) {
-    mask control = c->rare | s->escaped | s->beyond_ascii ? check_rare(s, at, c) : 0;
+VECTOR_INLINE void check_stretch(vector_scanner *s, const char *at, const planes *p, json_block *notes) {
+    if (any(p->bit[7] | s->beyond_ascii)) check_utf8(s, p);
+    s->beyond_ascii = p->bit[7];
 
     /* A string runs from its first quote up to, but without, its last. */
-    mask in_string = prefix_xor(c->quote) ^ s->in_string;
-    s->in_string = -(in_string >> 63);
-    s->faults |= control & in_string;
-    mask strings = c->quote & in_string, outside = ~(in_string | c->quote);
-    mask open = c->open & outside, close = c->close & outside;
-    mask comma = c->comma & outside, colon = c->colon & outside, space = c->space & outside;
-    mask marks = open | close | comma | colon;
-    note->marks = marks;
-    note->brackets = open | close;
+    masks quote = byte_is(p, '"'), backslash = byte_is(p, '\\');
+    if (any(backslash) || s->escaped) quote &= ~check_escapes(s, at, backslash);
+    masks in_string = parity(quote, &s->in_string), outside = ~(in_string | quote),
+          strings = quote & in_string;
+    s->faults |= in_string & ~(p->bit[7] | p->bit[6] | p->bit[5]);
+
+    masks open = outside & (byte_is(p, '{') | byte_is(p, '[')),
+          close = outside & (byte_is(p, '}') | byte_is(p, ']'));
+    masks comma = outside & byte_is(p, ','), colon = outside & byte_is(p, ':');
+    masks space = outside & (byte_is(p, ' ') | byte_is(p, '\n') | byte_is(p, '\r') | byte_is(p, '\t'));
+    masks brackets = open | close, marks = brackets | comma | colon;
+    masks scalar = outside & ~(marks | space), scalars = scalar & ~after(scalar, &s->scalar);
+    masks suspects = check_numbers(s, p, scalar, scalars);
 
     /* Values and keys start exactly where one is due, and a colon follows exactly each key. That leaves
      * commas and closing brackets as all that can follow a value. */
-    mask due = (next_token(open, space, &s->after_open) & ~close) | next_token(comma, space, &s->after_comma);
-    mask starts = strings | open | check_scalars(s, at, c, outside & ~(marks | space));
-    s->faults |= starts ^ (due | next_token(colon, space, &s->after_colon));
+    masks members = past(open | comma, space, &s->member_due) & ~close;
+    s->faults |= (strings | open | scalars) ^ (members | past(comma | colon, space, &s->value_due));
 
-    mask keys = due & check_brackets(s, at, open | close, note);
-    s->faults |= keys & ~strings;
-    s->faults |= colon ^ next_token(past(keys, in_string, &s->in_key), space, &s->after_key);
+    masks into_object = {0};
+#pragma GCC unroll 4
+    for (size_t block = 0; block < STRETCH_BLOCKS; block++) {
+        notes[block].marks = marks[block];
+        notes[block].brackets = brackets[block];
+        into_object[block] = follow_brackets(s, at + block * JSON_BLOCK_SIZE, &notes[block]);
+        check_suspects(s, at + block * JSON_BLOCK_SIZE, suspects[block], scalar[block]);
+    }
+    masks in_object = reach(into_object, ~brackets, &s->in_object), keys = members & in_object;
+    s->faults |= (close & (in_object ^ p->bit[5])) | (keys & ~strings);
+    s->faults |= colon ^ past(keys, ~outside | space, &s->colon_due);
+}
+
+/* Spaces fill the last stretch. */
+VECTOR_INLINE void read_stretches(slice text, planes *p) {
+    char last[STRETCH_SIZE];
+    for (; text.len; text = slice_skip(text, STRETCH_SIZE)) {
+        bool whole = text.len >= STRETCH_SIZE;
+        if (!whole) memcpy(memset(last, ' ', sizeof last), text.ptr, text.len);
+        planes_read(p++, whole ? text.ptr : last);
+    }
 }
 
 VECTOR_INLINE bool scan_vectors(slice text, unsigned max_depth, json_block *blocks) {
     if (!text.len || (text.ptr[0] | 0x20) != '{') return false;
-    bool is_object[JSON_MAX_DEPTH + 2];
-    is_object[0] = false;
-    vector_scanner s = {.start = text.ptr,
+    signed char is_object[JSON_MAX_DEPTH + 2];
+    vector_scanner s = {.value_due = 1,
                         .end = text.ptr + text.len,
                         .checked = text.ptr,
                         .max_depth = max_depth,
-                        .is_object = is_object,
-                        .after_comma = 1};
-    byte_classes classes[BLOCKS_AT_ONCE];
-    char room[LOOK_BEHIND + JSON_BLOCK_SIZE];
-    json_block unwanted;
+                        .is_object = is_object};
+    planes read[STRETCHES_AT_ONCE];
+    json_block unwanted[STRETCH_BLOCKS];
 
-    for (size_t offset = 0; offset < text.len && !s.faults;) {
-        size_t len = MIN(text.len - offset, BLOCKS_AT_ONCE * JSON_BLOCK_SIZE);
-        size_t count = len / JSON_BLOCK_SIZE;
-        classify(text.ptr + offset, count, classes);
-        if (len % JSON_BLOCK_SIZE) {
-            classify(readable(&s, text.ptr + offset + count * JSON_BLOCK_SIZE, room), 1, &classes[count]);
-            count++;
+    for (size_t i = 0; i * STRETCH_SIZE < text.len; i++) {
+        slice rest = slice_skip(text, i * STRETCH_SIZE);
+        if (i % STRETCHES_AT_ONCE == 0) {
+            if (s.failed || any(s.faults)) return false;
+            read_stretches(slice_take(rest, sizeof read), read);
         }
-        for (size_t i = 0; i < count && !s.faults; i++, offset += JSON_BLOCK_SIZE)
-            check_block(&s, text.ptr + offset, &classes[i], blocks ? blocks++ : &unwanted);
+        check_stretch(&s, rest.ptr, &read[i % STRETCHES_AT_ONCE],
+                      blocks ? blocks + i * STRETCH_BLOCKS : unwanted);
     }
-    return !s.faults && !s.depth;
+    return !s.failed && !any(s.faults) && !s.depth;
 }

@@ -15,7 +15,8 @@ static void require(bool holds) {
 static void compare_scanners(slice text, arena *a) {
 #ifdef __x86_64__
     size_t size = json_block_count(text.len) * sizeof(json_block), end;
-    json_block *expected = arena_alloc(a, size), *blocks = arena_alloc(a, size);
+    json_block *expected = arena_alloc(a, size);
+    json_block *blocks = arena_alloc(a, json_block_room(text.len) * sizeof(json_block));
     bool valid = !json_scan_portable(text, DEPTH, expected, &end) && end == text.len &&
                  (text.ptr[0] == '{' || text.ptr[0] == '[');
     require(json_scan_sse2(text, DEPTH, blocks) == valid && (!valid || memcmp(blocks, expected, size) == 0));
