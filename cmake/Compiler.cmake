@@ -13,6 +13,7 @@ target_include_directories(weir_flags INTERFACE
 target_compile_definitions(weir_flags INTERFACE _GNU_SOURCE WEIR_BUILD_VERSION="${PROJECT_VERSION}")
 target_compile_options(weir_flags INTERFACE
   -fexceptions # Lua errors unwind through C frames.
+  -fno-plt # An event makes dozens of short calls into LuaJIT and libc.
   -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wformat=2 -Wvla -Wundef -Wwrite-strings
   -Wstrict-prototypes -Wmissing-prototypes
   -Wno-missing-field-initializers -Wno-overlength-strings

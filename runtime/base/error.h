@@ -21,9 +21,9 @@ typedef struct {
     char message[500]; /* A longer one is cut, between characters. */
 } error;
 
-void error_format(error *err, error_kind kind, const char *format, ...) PRINTF_LIKE(3, 4);
-void error_prefix(error *err, const char *format, ...) PRINTF_LIKE(2, 3);
-void error_format_errno(error *err, int number, const char *format, ...) PRINTF_LIKE(3, 4);
+RARELY_CALLED void error_format(error *err, error_kind kind, const char *format, ...) PRINTF_LIKE(3, 4);
+RARELY_CALLED void error_prefix(error *err, const char *format, ...) PRINTF_LIKE(2, 3);
+RARELY_CALLED void error_format_errno(error *err, int number, const char *format, ...) PRINTF_LIKE(3, 4);
 
 static inline bool error_raised(void) {
     return false;

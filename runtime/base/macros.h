@@ -14,5 +14,8 @@
 #define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
 #define PRINTF_LIKE(format_index, first_arg) __attribute__((format(printf, format_index, first_arg)))
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+/* For what only a failure calls, so that the compiler moves the way there out of the usual path. */
+#define RARELY_CALLED __attribute__((cold))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)

@@ -4,6 +4,9 @@
 #include "event/receive.h"
 #include "json/string.h"
 
+/* What fits into these is walked once, and the rest twice: first to count it. */
+enum { MEMBERS_AT_ONCE = 32, EVENTS_AT_ONCE = 256 };
+
 /* The member that holds the data. What it means is known only once all attributes are. */
 typedef struct {
     json_value value;
@@ -63,8 +66,11 @@ static bool read_odd_name(event *ev, slice key, slice *name, slice *spelling, er
 static bool take_member(event *ev, data_member *data, slice key, json_value value, error *err) {
     slice name = json_string_inside(key);
     slice spelling = {key.ptr, (size_t)(value.text.ptr - key.ptr) + value.text.len};
-    if (UNLIKELY(!name_is_well_formed(name)) && !read_odd_name(ev, key, &name, &spelling, err)) return false;
     name_kind kind = name_kind_of(name);
+    if (kind == NAME_OTHER && UNLIKELY(!name_is_well_formed(name))) {
+        if (!read_odd_name(ev, key, &name, &spelling, err)) return false;
+        kind = name_kind_of(name);
+    }
     if (kind != NAME_DATA && json_type_of(value) == JSON_NULL) {
         ev->spelling = (slice){0};
         return true;
@@ -122,13 +128,14 @@ static bool read_object(event *ev, json_value object, error *err) {
                          json_type_name(json_type_of(object)));
     data_member data = {0};
     json_cursor cursor = json_enter(object);
-    slice key;
-    for (json_value value; json_next(&cursor, &key, &value);) {
-        /* Beyond the usual few, counting first saves growing step by step. */
-        bool full = ev->attributes.count && ev->attributes.count == ev->attributes.capacity;
-        if (UNLIKELY(full) && !table_reserve(ev, json_count(object, SIZE_MAX) - ev->attributes.count, err))
-            return false;
-        if (!take_member(ev, &data, key, value, err)) return false;
+    json_entry members[MEMBERS_AT_ONCE];
+    size_t taken = json_take(&cursor, members, COUNT_OF(members));
+    if (!table_reserve(ev, taken + json_count_rest(cursor, SIZE_MAX), err)) return false;
+    for (; taken; taken = json_take(&cursor, members, COUNT_OF(members))) {
+        for (const json_entry *member = members; member < members + taken; member++) {
+            if (!take_member(ev, &data, member->key, (json_value){member->value, object.notes}, err))
+                return false;
+        }
     }
     bool old_base64;
     return receive_version(ev, &old_base64, err) && event_check(ev, err) &&
@@ -161,26 +168,36 @@ bool event_decode_structured(slice text, unsigned max_depth, arena *a, event *ou
     return event_decode_object(root, max_depth, a, out, err);
 }
 
+/* Fails only for want of memory. Any other fault is the member's own. */
+static bool decode_member(json_value object, const decode_options *options, arena *a, event_member *out,
+                          error *err) {
+    out->error = NULL;
+    if (event_decode_object(object, options->max_depth, a, &out->event, err)) return true;
+    out->error = arena_copy(a, slice_of(err->message)).ptr;
+    return (out->error && err->kind != ERROR_NO_MEMORY) || error_no_memory(err);
+}
+
 bool event_decode_array(json_value array, const decode_options *options, arena *a, event_message *out,
                         error *err) {
     json_type type = json_type_of(array);
     if (type != JSON_ARRAY)
         return error_set(err, ERROR_INVALID, "a batch must be a JSON array, not %s%s", json_type_name(type),
                          type == JSON_OBJECT ? "; send one event with Content-Type: " MEDIA_STRUCTURED : "");
-    size_t count = json_count(array, MIN(options->max_batch, SIZE_MAX - 1) + 1);
+    json_cursor cursor = json_enter(array);
+    json_entry objects[EVENTS_AT_ONCE];
+    size_t taken = json_take(&cursor, objects, COUNT_OF(objects));
+    size_t count = taken + json_count_rest(cursor, options->max_batch);
     if (count > options->max_batch)
         return error_set(err, ERROR_TOO_LARGE, "the batch has more events than the limit of %zu",
                          options->max_batch);
     *out = (event_message){EVENT_BATCH, arena_alloc(a, count * sizeof *out->members), count};
     if (!out->members) return error_no_memory(err);
 
-    json_cursor cursor = json_enter(array);
-    json_value object;
-    for (event_member *member = out->members; json_next(&cursor, NULL, &object); member++) {
-        member->error = NULL;
-        if (event_decode_object(object, options->max_depth, a, &member->event, err)) continue;
-        member->error = arena_copy(a, slice_of(err->message)).ptr;
-        if (!member->error || err->kind == ERROR_NO_MEMORY) return error_no_memory(err);
+    for (event_member *member = out->members; taken; taken = json_take(&cursor, objects, COUNT_OF(objects))) {
+        for (size_t i = 0; i < taken; i++) {
+            if (!decode_member((json_value){objects[i].value, array.notes}, options, a, member++, err))
+                return false;
+        }
     }
     return true;
 }

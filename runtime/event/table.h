@@ -18,7 +18,7 @@ typedef enum {
     NAME_OTHER_CORE,
 } name_kind;
 
-static inline name_kind name_kind_of(slice name) {
+static ALWAYS_INLINE name_kind name_kind_of(slice name) {
     if (slice_equal(name, SLICE("id"))) return NAME_ID;
     if (slice_equal(name, SLICE("type"))) return NAME_TYPE;
     if (slice_equal(name, SLICE("time"))) return NAME_TIME;
@@ -57,7 +57,7 @@ static inline void table_init(event *ev, arena *a, unsigned max_depth) {
 }
 
 static inline uint64_t name_bit(slice name) {
-    return name.len ? UINT64_C(1) << (name.len * 7 + (unsigned char)name.ptr[name.len - 1]) % 64 : 0;
+    return name.len ? UINT64_C(1) << (name.len * 9 + (unsigned char)name.ptr[name.len / 2]) % 64 : 0;
 }
 
 event_attribute *table_search(const attribute_table *table, slice name);

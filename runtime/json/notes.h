@@ -6,7 +6,7 @@
 enum { JSON_BLOCK_SIZE = 64 };
 
 /* Bit n of a mask stands for byte n of the block. Nothing inside a string is marked. */
-typedef struct {
+typedef struct json_block {
     uint64_t marks;    /* Brackets, braces, commas and colons. */
     uint64_t brackets; /* Brackets and braces. */
     uint32_t depth;    /* Before the block's first byte. */

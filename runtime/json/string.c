@@ -52,8 +52,7 @@ size_t json_unescape(slice quoted, char *out) {
     return len;
 }
 
-slice json_string_value(slice quoted, arena *a) {
-    if (LIKELY(!json_string_has_escapes(quoted))) return json_string_inside(quoted);
+slice json_string_unescaped(slice quoted, arena *a) {
     char *value = arena_alloc(a, quoted.len);
     return (slice){value, value ? json_unescape(quoted, value) : 0};
 }

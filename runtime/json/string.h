@@ -21,7 +21,10 @@ static inline bool json_string_has_escapes(slice quoted) {
 size_t json_unescape(slice quoted, char *out);
 
 /* The value: borrowed if it has no escapes, else in `a`. Its `ptr` is NULL when memory ran out. */
-slice json_string_value(slice quoted, arena *a);
+slice json_string_unescaped(slice quoted, arena *a);
+static inline slice json_string_value(slice quoted, arena *a) {
+    return json_string_has_escapes(quoted) ? json_string_unescaped(quoted, a) : json_string_inside(quoted);
+}
 
 /* The same for a member of an object. Empty if that is no string, or memory ran out. */
 slice json_member_string(json_value object, slice key, arena *a);

@@ -22,54 +22,51 @@ static inline slice token_between(const char *start, const char *mark) {
     return (slice){start, (size_t)(mark - start)};
 }
 
-static inline const char *place_of(const json_cursor *c, uint64_t bits) {
-    return c->notes->text + c->block * JSON_BLOCK_SIZE + __builtin_ctzll(bits);
-}
-
 static inline const char *take_mark(json_cursor *c) {
-    while (!c->marks)
-        c->marks = c->notes->blocks[++c->block].marks;
-    const char *mark = place_of(c, c->marks);
+    while (!c->marks) {
+        c->marks = (++c->block)->marks;
+        c->block_text += JSON_BLOCK_SIZE;
+    }
+    const char *mark = c->block_text + (unsigned)__builtin_ctzll(c->marks);
     c->marks &= c->marks - 1;
     return mark;
 }
 
 /* Takes the marks up to the end of the container that has just opened. */
-static inline void take_container(json_cursor *c) {
-    const json_block *blocks = c->notes->blocks;
+static ALWAYS_INLINE void take_container(json_cursor *c) {
     uint32_t levels = 1;
     for (;;) {
-        for (uint64_t rest = blocks[c->block].brackets & c->marks; rest; rest &= rest - 1) {
-            const char *bracket = place_of(c, rest);
-            levels += 2U * json_bracket_opens(*bracket) - 1;
+        for (uint64_t rest = c->block->brackets & c->marks; rest; rest &= rest - 1) {
+            levels += 2U * json_bracket_opens(c->block_text[(unsigned)__builtin_ctzll(rest)]) - 1;
             if (levels) continue;
             c->marks &= ~(rest ^ (rest - 1));
             return;
         }
-        uint32_t outside = blocks[++c->block].depth - levels;
-        while (blocks[c->block].lowest > outside)
-            c->block++;
-        levels = blocks[c->block].depth - outside;
-        c->marks = blocks[c->block].marks;
+        uint32_t outside = c->block[1].depth - levels;
+        do
+            c->block_text += JSON_BLOCK_SIZE;
+        while ((++c->block)->lowest > outside);
+        levels = c->block->depth - outside;
+        c->marks = c->block->marks;
     }
 }
 
 json_cursor json_enter(json_value container) {
     if (!container.text.len || (container.text.ptr[0] | 0x20) != '{') return (json_cursor){0};
     size_t offset = (size_t)(container.text.ptr - container.notes->text);
-    size_t block = offset / JSON_BLOCK_SIZE;
+    const json_block *block = &container.notes->blocks[offset / JSON_BLOCK_SIZE];
     const char *close = container.text.ptr + container.text.len - 1;
     return (json_cursor){
         .notes = container.notes,
         .at = skip_space(container.text.ptr + 1) == close ? close : container.text.ptr,
         .close = close,
         .block = block,
-        .marks = container.notes->blocks[block].marks & (~UINT64_C(1) << offset % JSON_BLOCK_SIZE),
+        .block_text = container.text.ptr - offset % JSON_BLOCK_SIZE,
+        .marks = block->marks & (~UINT64_C(1) << offset % JSON_BLOCK_SIZE),
     };
 }
 
-static inline __attribute__((always_inline)) bool step(json_cursor *c, bool in_object, slice *key,
-                                                       slice *value) {
+static ALWAYS_INLINE bool step(json_cursor *c, bool in_object, slice *key, slice *value) {
     if (c->at == c->close) return false;
     const char *start = skip_space(c->at + 1);
     *key = (slice){0};
@@ -91,54 +88,62 @@ static inline bool is_in_object(const json_cursor *c) {
     return c->close && *c->close == '}';
 }
 
-bool json_next(json_cursor *cursor, slice *key, json_value *value) {
+size_t json_take(json_cursor *cursor, json_entry *entries, size_t room) {
     json_cursor c = *cursor;
-    slice quoted, text;
-    if (!step(&c, is_in_object(&c), &quoted, &text)) return false;
+    json_entry *entry = entries;
+    for (bool in_object = is_in_object(&c); entry < entries + room; entry++) {
+        if (!step(&c, in_object, &entry->key, &entry->value)) break;
+    }
     *cursor = c;
-    if (key) *key = quoted;
-    *value = (json_value){text, c.notes};
+    return (size_t)(entry - entries);
+}
+
+bool json_next(json_cursor *cursor, slice *key, json_value *value) {
+    json_entry entry;
+    if (!json_take(cursor, &entry, 1)) return false;
+    if (key) *key = entry.key;
+    *value = (json_value){entry.value, cursor->notes};
     return true;
 }
 
-size_t json_count(json_value container, size_t at_most) {
-    json_cursor c = json_enter(container);
+size_t json_count_rest(json_cursor cursor, size_t at_most) {
     size_t count = 0;
-    for (slice key, text; count < at_most && step(&c, is_in_object(&c), &key, &text);)
+    for (slice key, text; count < at_most && step(&cursor, is_in_object(&cursor), &key, &text);)
         count++;
     return count;
 }
 
-static inline bool is_key(slice quoted, slice key) {
-    char first = (char)(key.len ? key.ptr[0] : '"');
-    return (quoted.ptr[1] == first || quoted.ptr[1] == '\\') && json_string_equals(quoted, key);
+size_t json_count(json_value container, size_t at_most) {
+    return json_count_rest(json_enter(container), at_most);
 }
 
-static void draw_outline(json_value object, json_outline *outline) {
-    json_cursor c = json_enter(object);
-    size_t count = 0;
-    while (count < COUNT_OF(outline->members) &&
-           step(&c, true, &outline->members[count].key, &outline->members[count].value))
-        count++;
-    outline->count = c.at == c.close ? count : SIZE_MAX;
+/* The value of the last of these members that has the key, or else `otherwise`. */
+static slice find_last(const json_entry *members, size_t count, slice key, slice otherwise) {
+    char first = (char)(key.len ? key.ptr[0] : '"');
+    while (count--) {
+        slice quoted = members[count].key;
+        bool may_match = quoted.len && (quoted.ptr[1] == first || quoted.ptr[1] == '\\');
+        if (may_match && json_string_equals(quoted, key)) return members[count].value;
+    }
+    return otherwise;
 }
 
 json_value json_member(json_value object, slice key) {
-    json_value found = {0};
+    json_value found = {.notes = object.notes};
     if (json_type_of(object) != JSON_OBJECT) return found;
-    json_outline *outline = object.outline;
-    if (outline && !outline->count) draw_outline(object, outline);
-    if (outline && outline->count != SIZE_MAX) {
-        for (size_t i = outline->count; i-- > 0;) {
-            if (is_key(outline->members[i].key, key))
-                return (json_value){outline->members[i].value, object.notes};
-        }
+    json_outline unkept, *outline = object.outline ? object.outline : &unkept;
+    if (object.outline && outline->count) {
+        found.text = find_last(outline->members, outline->count, key, found.text);
         return found;
     }
-    json_cursor c = json_enter(object);
-    for (slice quoted, text; step(&c, true, &quoted, &text);) {
-        if (is_key(quoted, key)) found = (json_value){text, c.notes};
+    json_cursor cursor = json_enter(object);
+    size_t count = 0;
+    while (cursor.at != cursor.close) {
+        size_t taken = json_take(&cursor, outline->members, COUNT_OF(outline->members));
+        found.text = find_last(outline->members, taken, key, found.text);
+        count += taken;
     }
+    outline->count = count <= COUNT_OF(outline->members) ? count : 0;
     return found;
 }
 

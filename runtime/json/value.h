@@ -41,9 +41,15 @@ const char *json_type_name(json_type type);
 typedef struct {
     const json_notes *notes;
     const char *at, *close;
-    size_t block;
-    uint64_t marks;
+    const struct json_block *block;
+    const char *block_text;
+    uint64_t marks; /* Those of the block that are still ahead. */
 } json_cursor;
+
+/* A member or an element, as it is spelled. */
+typedef struct {
+    slice key, value;
+} json_entry;
 
 /* Before the first member or element. Any other value has none. */
 json_cursor json_enter(json_value container);
@@ -53,16 +59,20 @@ json_cursor json_enter(json_value container);
  * Nested containers are jumped over. */
 bool json_next(json_cursor *cursor, slice *key, json_value *value);
 
+/* Takes up to `room` steps at once, which is quicker. Returns how many. */
+size_t json_take(json_cursor *cursor, json_entry *entries, size_t room);
+
+/* How many steps are left, up to `at_most`. */
+size_t json_count_rest(json_cursor cursor, size_t at_most);
+
 /* How many members (repeated keys included) or elements there are, up to `at_most`. */
 size_t json_count(json_value container, size_t at_most);
 
 /* An object's members, noted by the first look-up so that later ones need not walk it again. Whoever reads
  * one object many times gives its json_value an outline, and sets `count` to 0 whenever the text changes. */
 typedef struct json_outline {
-    size_t count; /* SIZE_MAX when there are too many. */
-    struct {
-        slice key, value;
-    } members[32];
+    size_t count; /* It stays 0 when there are too many. */
+    json_entry members[32];
 } json_outline;
 
 /* The last member whose key has this value, or a missing one. */

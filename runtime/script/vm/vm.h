@@ -124,7 +124,7 @@ typedef struct {
 vm_position vm_where(lua_State *L);
 
 /* Raises "file:line: message". */
-_Noreturn void vm_raise(lua_State *L, const char *format, ...) PRINTF_LIKE(2, 3);
+RARELY_CALLED _Noreturn void vm_raise(lua_State *L, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Raises if the budget is spent. For loops in C that a script can make long; costs one load. */
 void vm_check_budget(lua_State *L);
