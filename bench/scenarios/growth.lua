@@ -1,0 +1,50 @@
+-- Below the limits nothing is quadratic: ten times the work takes about ten times the CPU time, not a
+-- hundred. WEIR_BENCH_SHAPES, a Lua pattern, chooses among the shapes by name.
+
+local cost = require "bench.cost"
+local scope = require "support.scope"
+local shapes = require "bench.shapes"
+local t = require "support"
+
+-- Above ten, since the larger work fits the caches less well.
+local MOST_RATIO = 40
+
+-- With its CPU budget raised, a slow handler shows as slow, and not as failed.
+local PIPELINE = 'local url, config = weir.env "OUT", { limits = { cpu = "20s" } } %s weir.config(config)'
+
+---@param shape bench.Shape
+local function run(shape, size)
+  return unpack(scope.run(function()
+    local out, request = t.receiver(shape.answer), shape.request(size)
+    local source = type(shape.pipeline) == "function" and shape.pipeline(size) or shape.pipeline
+    local flags = { workers = 1, queue = shape.queue or "memory" }
+    local server = t.start(PIPELINE:format(source), { flags = flags, env = { OUT = out } })
+    local connection = server:connect()
+    local ms, mb = cost.of(server, function()
+      connection:request(request):expect(shape.status or 200)
+      if shape.finish then shape.finish(size, server, out, connection) end
+    end)
+    server:kill()
+    return { ms, mb }
+  end))
+end
+
+---@param shape bench.Shape
+local function compare(shape)
+  local small_ms, small_mb = run(shape, shape.size / 10)
+  local ms, mb = run(shape, shape.size)
+  assert(ms < small_ms * MOST_RATIO, ("%s grew from %.1f to %.1f ms"):format(shape.name, small_ms, ms))
+  local row = { shape.name, tostring(shape.size) }
+  for _, figure in ipairs { small_ms, ms, ms / small_ms, small_mb, mb } do
+    row[#row + 1] = ("%.1f"):format(figure)
+  end
+  return row
+end
+
+return function()
+  local rows = { { "Very many", "n", "CPU at n/10, ms", "CPU at n, ms", "Ratio", "MB at n/10", "MB at n" } }
+  for _, shape in ipairs(shapes) do
+    if shape.name:find(os.getenv "WEIR_BENCH_SHAPES" or "") then rows[#rows + 1] = compare(shape) end
+  end
+  return rows
+end

@@ -1,0 +1,157 @@
+-- What it costs to refuse work that is ten times over a limit, or more. It fails past a cap on CPU time or memory.
+
+local cost = require "bench.cost"
+local numbered = require "support.numbered"
+local scope = require "support.scope"
+local t = require "support"
+
+local MB, HEAD = 1024 * 1024, cost.HEAD
+local CHUNKED = HEAD .. "transfer-encoding: chunked\r\n\r\n"
+local MOST_MS = 1000
+
+local PIPELINE = [[
+  weir.config { limits = { %s } }
+  local silent = weir.service("silent", { url = weir.env "OUT", timeout = "1h" })
+  local out = weir.sink("out", { url = weir.env "OUT" })
+  weir.on("cpu", function() while true do end end)
+  weir.on("t", function(ev) return ev.data and nil end)
+  weir.on("wall", function() silent:get "/" end)
+  weir.on("memory", function() local list = {} for i = 1, 2560 do list[i] = ("x"):rep(2 ^ 20 + i) end end)
+  weir.on("outputs", function(ev) for _ = 1, 1e6 do out:send(ev) end end)
+  weir.on("hops", function(ev) weir.emit(ev:child { type = "hops" }) end)
+  weir.on("descendants", function(ev) for _ = 1, 2 do weir.emit(ev:child { type = "descendants" }) end end)
+  weir.otherwise(function() end)
+]]
+
+local function answered(request, status)
+  return function(server)
+    return server:request(request()):expect(status).status
+  end
+end
+
+local function stopped(type, cause)
+  return function(server)
+    server:binary({ type = type }):expect(500)
+    server:wait_for_log(cause)
+    return 500
+  end
+end
+
+local function buried(type)
+  return function(server)
+    server:binary({ type = type }):expect(202)
+    return server:drain().pipeline.dead .. " dead"
+  end
+end
+
+local function gzip_bomb()
+  local body = t.run({ "sh", "-c", "head -c 160M /dev/zero | gzip" }).stdout
+  return t.binary({ data = body }, { headers = { ["content-encoding"] = "gzip" } })
+end
+
+local function chunks()
+  return CHUNKED .. ("10000\r\n" .. ("x"):rep(65536) .. "\r\n"):rep(2560)
+end
+
+-- Each sender stops one byte short of its end, so nothing is freed while it stays.
+local function unfinished_bodies(server)
+  local head, body = HEAD .. "content-length: " .. 16 * MB .. "\r\n\r\n", ("x"):rep(16 * MB - 1)
+  local connections, before = {}, nil
+  for i = 1, 160 do
+    connections[i] = server:connect():send(head):send(body)
+  end
+  t.wait_until("reading to pause", function()
+    t.sleep(0.5)
+    local unsent = 0
+    for _, connection in ipairs(connections) do
+      unsent = unsent + connection.tcp:get_write_queue_size()
+    end
+    local paused = unsent == before
+    before = unsent
+    return paused
+  end)
+  server:get("/healthz"):expect(200)
+  return "paused"
+end
+
+local function crowd(server)
+  for _ = 1, 50 do
+    server:connect():request(t.binary()):expect(202)
+  end
+  for _ = 1, 450 do
+    local response = server:connect():send(t.binary()):response_or_close()
+    if response then response:expect(503, "connections") end
+  end
+  return "503, or closed"
+end
+
+local function trickle(server)
+  local connection = server:connect():send(HEAD .. "content-length: 100\r\n\r\n")
+  for _ = 1, 99 do
+    if connection.responses[1] then break end
+    connection:send "x"
+    t.sleep(0.1)
+  end
+  return connection:response():expect(408).status
+end
+
+-- They collide in luajit2's string table, so the budget must stop their decoding. Another LuaJIT may accept them.
+local function alike_strings(server)
+  local strings = numbered(15000, '"' .. ("x"):rep(720) .. "#" .. ("x"):rep(280) .. '"')
+  local status = server:structured(cost.event('"data":[' .. strings .. "]")).status
+  if status ~= 202 then server:wait_for_log "CPU budget" end
+  return status
+end
+
+-- Each has the limit, the work, its cap in MB, and how to do it. `set` changes limits whose defaults would take
+-- minutes or too many descriptors to reach, or would stop the work for another reason.
+-- stylua: ignore
+local CASES = {
+  { "body", "160 MB, declared", 8, answered(function() return HEAD .. "content-length: " .. 160 * MB .. "\r\n\r\n" end, 413) },
+  { "body", "160 MB in chunks", 48, answered(chunks, 413) },
+  { "body", "a gzip bomb of 160 MB", 48, answered(gzip_bomb, 413) },
+  { "body", "a million extensions", 8, answered(function() return t.structured(cost.event(numbered(1e6, '"extension#":"#"'))) end, 413) },
+  { "headers", "a million headers", 8, answered(function() return HEAD .. ("a: b\r\n"):rep(1e6) end, 431) },
+  { "headers", "one header of 16 MB", 8, answered(function() return HEAD .. "a: " .. ("b"):rep(16 * MB) end, 431) },
+  { "headers", "a million trailers", 8, answered(function() return CHUNKED .. "0\r\n" .. ("a: b\r\n"):rep(1e6) end, 413) },
+  { "batch", "a million tiny members", 16, answered(function() return t.batch("[" .. ("{},"):rep(1e6) .. "{}]") end, 413) },
+  { "depth", "a million levels", 16, answered(function() return t.structured { data = t.raw(("["):rep(1e6) .. ("]"):rep(1e6)) } end, 400) },
+  { "connections", "500 connections", 8, crowd, set = "connections = 50" },
+  { "buffered", "160 bodies of 16 MB at once", 300, unfinished_bodies },
+  { "read", "a body that takes 10 s", 8, trickle, set = 'read = "1s"' },
+  { "cpu", "an endless loop", 8, stopped("cpu", "CPU budget") },
+  { "cpu", "15,000 strings that differ in a few bytes", 64, alike_strings },
+  { "wall", "a look-up that never ends", 8, stopped("wall", "wall time budget"), set = 'wall = "1s"' },
+  { "memory", "2.5 GB of strings", 300, stopped("memory", "memory budget"), set = 'cpu = "5s"' },
+  { "outputs", "a million sends", 48, stopped("outputs", "100000 outputs") },
+  { "hops", "an event that emits itself", 8, buried "hops" },
+  { "descendants", "an event that emits itself twice", 48, buried "descendants", set = "descendants = 10000" },
+}
+
+local function run(case)
+  local limit, work, cap, perform = unpack(case)
+  local settings = { flags = { workers = 1, queue = "disk" }, env = { OUT = t.receiver { hang = true } } }
+  local server = t.start(PIPELINE:format(case.set or ""), settings)
+  local outcome
+  local ms, mb = cost.of(server, function()
+    outcome = scope.run(function()
+      return perform(server)
+    end)
+  end)
+  assert(ms < MOST_MS and mb < cap, ("%s took %.0f ms and %.0f MB"):format(work, ms, mb))
+  t.wait_until("an ordinary event to pass", function()
+    return server:binary().status == 202
+  end)
+  if case.set then work = ("%s, with `%s`"):format(work, case.set) end
+  return { limit, work, tostring(outcome), ("%.1f"):format(ms), ("%.1f"):format(mb), tostring(cap) }
+end
+
+return function()
+  local rows = { { "Limit", "Work", "Outcome", "CPU, ms", "Peak memory above idle, MB", "Cap, MB" } }
+  for _, case in ipairs(CASES) do
+    rows[#rows + 1] = scope.run(function()
+      return run(case)
+    end)
+  end
+  return rows
+end
