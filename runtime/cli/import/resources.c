@@ -103,6 +103,7 @@ static void read_resource(importer *im, const document_node *node, slice kind, r
         r->title = title;
         r->path = path_of(im, r->kind, r->namespace, r->name);
         r->spec = importer_map(im, node, "spec");
+        importer_omit_others(im, node, "apiVersion kind metadata spec status");
         add_or_replace(im, r);
     }
 }

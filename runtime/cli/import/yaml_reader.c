@@ -41,6 +41,7 @@ static const char *find_slip(slice text, size_t *line) {
         current = slice_cut(&text, '\n');
     }
     if (slice_starts_with(current, SLICE("```"))) return "remove the Markdown fence";
+    if (slice_starts_with(slice_trim(current), SLICE("{{"))) return "render the template first";
     for (size_t i = 0; i < current.len && (current.ptr[i] == ' ' || current.ptr[i] == '\t'); i++) {
         if (current.ptr[i] == '\t') return "indent with spaces, not tabs";
     }

@@ -101,6 +101,12 @@ TEST(empty_filters_pass_everything_and_filters_overrides_filter) {
     assert_noted("in.yaml:7: not carried over: Trigger default/c: spec.filter");
 }
 
+TEST(a_member_that_slipped_out_of_the_spec_is_named) {
+    import(TRIGGER("t") TO_URL "filter: {attributes: {type: a}}\nstatus: {ready: true}\n");
+    assert_noted("not carried over: Trigger default/t: filter\n");
+    assert_no_lua("status");
+}
+
 TEST(a_trigger_whose_filter_weir_lacks_is_left_out) {
     import(TRIGGER("a") TO_URL "  filters: [{regex: {type: x}}]\n" TRIGGER("b") TO_URL
            "  filters: [{cesql: 'MINE(id)'}]\n");
@@ -229,6 +235,7 @@ TEST(an_unusable_file_gets_its_line_and_cause) {
     assert_refused("```yaml\nkind: Broker\n```\n", "in.yaml:1: invalid YAML: remove the Markdown fence");
     assert_refused("kind:\u00A0Broker\nspec: {}\n", "in.yaml:1: invalid YAML: a no-break space");
     assert_refused("spec: {}\nkind:\u00A0Broker\nstatus: {}\n", "in.yaml:2: invalid YAML: a no-break space");
+    assert_refused("{{- if .Values.on }}\nkind: Broker\n", "in.yaml:1: invalid YAML: render the template");
     assert_refused("kind: Broker\nspec: @\n", "in.yaml:2: invalid YAML: found character that cannot");
     assert_refused("kind: Broker\n\n# K\xF6ln\n", "in.yaml:3: not text in UTF-8 or UTF-16");
     assert_refused("kind: Broker\nspec: {}\nkind: Trigger\n",
@@ -286,6 +293,7 @@ int main(void) {
         cmocka_unit_test(a_triggers_delivery_replaces_its_brokers_whole),
         cmocka_unit_test(waits_beyond_weirs_usual_cap_are_kept),
         cmocka_unit_test(empty_filters_pass_everything_and_filters_overrides_filter),
+        cmocka_unit_test(a_member_that_slipped_out_of_the_spec_is_named),
         cmocka_unit_test(a_trigger_whose_filter_weir_lacks_is_left_out),
         cmocka_unit_test(brokers_and_flows_may_feed_each_other_in_a_ring),
         cmocka_unit_test(refs_become_cluster_addresses_with_a_variable_each),
