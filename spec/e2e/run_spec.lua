@@ -114,6 +114,13 @@ describe("start-up", function()
     t.contains(log, address)
   end)
 
+  it("fails when another weir has the port, however many workers they have", function()
+    local first = t.start(ECHO, { flags = { workers = 2 } })
+    local code, log = refusal(ECHO, { flags = { listen = first.url:match "//(.*)", workers = 2 } })
+    assert.equal(1, code)
+    t.contains(log, "already in use")
+  end)
+
   it("finds modules beside the pipeline", function()
     local folder = t.temp_dir {
       ["main.lua"] = [[ require("weir").on("*", require "lib.answer") ]],
