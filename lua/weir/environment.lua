@@ -1,6 +1,7 @@
--- What differs with the way a pipeline is loaded: stand-ins for unset variables (`--stub-env`), and a top
--- level that logs on one worker only.
+-- What differs with the way a pipeline is loaded: stand-ins for unset variables (`--stub-env`), a top level
+-- that logs on one worker only, and warnings about secrets that were saved carelessly.
 local native = require "weir.native"
+local vm = require "weir.vm"
 
 local environment = {}
 
@@ -36,6 +37,29 @@ local function stub_variables(weir)
   end
 end
 
+---A key is any bytes, so these are kept. But the only other sign would be signatures that never match.
+---@param text string
+---@return string?
+local function flaw_of(text)
+  if text:find "^\255\254" or text:find "^\254\255" or text:find "^%w%z%w%z" then
+    return "looks like UTF-16; save it as UTF-8"
+  elseif (text:find "^%s" or text:find "%s$") and not text:find("-----BEGIN ", 1, true) then
+    return "starts or ends with white space, which counts as part of it"
+  end
+end
+
+---@param weir table
+local function warn_of_flawed_secrets(weir)
+  local secret = weir.secret
+
+  function weir.secret(name, ...)
+    local value = secret(name, ...)
+    local flaw = native.loading() and vm.type(value) == "secret" and flaw_of(value:reveal())
+    if flaw then weir.log.warn("the secret", name, flaw) end
+    return value
+  end
+end
+
 ---@param write function
 ---@return function
 local function silent_while_loading(write)
@@ -46,6 +70,7 @@ end
 
 ---@param weir table
 function environment.adapt(weir)
+  warn_of_flawed_secrets(weir)
   if native.stub_env then stub_variables(weir) end
   if not native.quiet then return end
   for level, write in pairs(weir.log) do

@@ -53,6 +53,11 @@ bool utf8_valid(slice s) {
     return true;
 }
 
+bool utf8_is_rather_utf16(slice s) {
+    return slice_starts_with(s, SLICE("\xFF\xFE")) || slice_starts_with(s, SLICE("\xFE\xFF")) ||
+           (s.len > 1 && !s.ptr[0] != !s.ptr[1]);
+}
+
 slice utf8_cut(slice s, size_t max) {
     if (s.len <= max) return s;
     for (int back = 0; back < 3 && max > 0 && is_continuation(s.ptr[max]); back++)

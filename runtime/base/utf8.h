@@ -11,6 +11,9 @@ size_t utf8_encode(uint32_t code_point, char out[4]);
 
 bool utf8_valid(slice s);
 
+/* For text that starts with ASCII: UTF-16 shows by its byte order mark, or else by a zero byte. */
+bool utf8_is_rather_utf16(slice s);
+
 /* Whether every byte is printable ASCII or a space, as nearly every attribute's are. Quick. */
 static inline bool utf8_is_plain(slice s) {
     const uint64_t ones = 0x0101010101010101U;

@@ -4,6 +4,7 @@
 #include "event/data.h"
 
 #include "event/media.h"
+#include "event/slip.h"
 
 /* Efforts are counted in reads. */
 enum { EFFORT_OF_EDIT = 4, EFFORT_FOR_DRAFT = 32, SMALLEST_DRAFT = 2048 };
@@ -109,7 +110,10 @@ static bool scan_data(event *ev, json_value *root, error *err) {
     void *memory = rooms ? room_fit(&rooms->notes, json_notes_size(data->bytes.len), ev->arena) : NULL;
     if (!memory) return error_no_memory(err);
     unsigned max_depth = data->known_valid ? JSON_MAX_DEPTH : data->max_depth;
-    if (!json_scan_into(data->bytes, max_depth, memory, root, err)) return error_wrap(err, "data");
+    if (!json_scan_into(data->bytes, max_depth, memory, root, err)) {
+        slip_explain(data->bytes, err);
+        return error_wrap(err, "data");
+    }
     data->notes = root->notes;
     data->known_valid = true;
     return true;

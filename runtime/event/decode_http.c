@@ -117,18 +117,14 @@ static bool decode_members(header_list headers, slice body, const decode_options
     return out->count;
 }
 
-static bool name_slip(event_mode mode, slice body, error *err) {
-    const char *slip = mode != EVENT_BINARY && err->kind == ERROR_INVALID ? slip_in_body(body) : NULL;
-    if (!slip) return false;
-    error plain = *err;
-    return error_set(err, ERROR_INVALID, "%s; %s", plain.message, slip);
-}
-
 bool event_decode_message(header_list headers, slice body, const decode_options *options, arena *a,
                           event_message *out, error *err) {
     *out = (event_message){0};
-    return media_mode(header_value(headers, SLICE("content-type")), &out->mode, err) &&
-           (decode_members(headers, body, options, a, out, err) || name_slip(out->mode, body, err)) &&
-           adopt_trace_header(out, headers, SLICE("traceparent"), a, err) &&
+    if (!media_mode(header_value(headers, SLICE("content-type")), &out->mode, err)) return false;
+    if (!decode_members(headers, body, options, a, out, err)) {
+        if (out->mode != EVENT_BINARY) slip_explain(body, err);
+        return false;
+    }
+    return adopt_trace_header(out, headers, SLICE("traceparent"), a, err) &&
            adopt_trace_header(out, headers, SLICE("tracestate"), a, err);
 }

@@ -36,13 +36,11 @@ static slice from_utf16(slice bytes, bool big_endian, arena *a) {
     return (slice){text, len};
 }
 
-/* JSON starts with ASCII, so UTF-16 shows by a zero byte even without its mark. */
 static bool to_utf8(slice *bytes, arena *a, error *err) {
-    if (bytes->len < 2) return true;
     if (slice_starts_with(*bytes, SLICE("\xFF\xFE\0\0")) || slice_starts_with(*bytes, SLICE("\0\0\xFE\xFF")))
         return error_set(err, ERROR_INVALID, "the text is UTF-32; save it as UTF-8");
+    if (!utf8_is_rather_utf16(*bytes)) return true;
     bool big_endian = !bytes->ptr[0] || slice_starts_with(*bytes, SLICE("\xFE\xFF"));
-    if (!big_endian && bytes->ptr[1] && !slice_starts_with(*bytes, SLICE("\xFF\xFE"))) return true;
     *bytes = from_utf16(*bytes, big_endian, a);
     return bytes->ptr || error_no_memory(err);
 }

@@ -1,5 +1,6 @@
 #include "event/slip.h"
 
+#include "base/utf8.h"
 #include "json/scan.h"
 
 const char *slip_in_json(slice before, slice at) {
@@ -28,11 +29,9 @@ const char *slip_in_json(slice before, slice at) {
     return NULL;
 }
 
-const char *slip_in_body(slice body) {
+static const char *slip_in_body(slice body) {
     if (slice_starts_with(body, SLICE("\x1F\x8B"))) return "the body is gzip, so send Content-Encoding: gzip";
-    if (slice_starts_with(body, SLICE("\xFF\xFE")) || slice_starts_with(body, SLICE("\xFE\xFF")) ||
-        (body.len > 1 && !body.ptr[0] != !body.ptr[1]))
-        return "the body looks like UTF-16, so save it as UTF-8";
+    if (utf8_is_rather_utf16(body)) return "it looks like UTF-16, so save it as UTF-8";
     slice text = json_trim(body);
     if (!text.len) return NULL;
     size_t end;
@@ -42,4 +41,11 @@ const char *slip_in_body(slice body) {
     if (slice_starts_with(rest, SLICE("{")))
         return "several events go in one array, or use weir send for JSON Lines";
     return slip_in_json((slice){0}, rest);
+}
+
+void slip_explain(slice body, error *err) {
+    const char *slip = err->kind == ERROR_INVALID ? slip_in_body(body) : NULL;
+    if (!slip) return;
+    error plain = *err;
+    error_format(err, ERROR_INVALID, "%s; %s", plain.message, slip);
 }

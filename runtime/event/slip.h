@@ -1,11 +1,12 @@
-/* Names what people and other programs commonly write where JSON does not allow it. Each function gives
- * a static text, or NULL when it knows no better than the scanner. Safe on any thread. */
+/* Names what people and other programs commonly write where JSON does not allow it. Safe on any thread. */
 #pragma once
 
+#include "base/error.h"
 #include "base/slice.h"
 
-/* For a fault at the start of `at`. `before` is the part of the same value that precedes it. */
+/* A static text for a fault at the start of `at`, or NULL when the scanner's own is the best. `before` is
+ * the part of the same value that precedes it. */
 const char *slip_in_json(slice before, slice at);
 
-/* For the body of a structured or batch message that was refused. */
-const char *slip_in_body(slice body);
+/* Adds the slip, if there is one, to the error with which a whole JSON text was refused. */
+void slip_explain(slice body, error *err);

@@ -5,6 +5,7 @@
 #include <openssl/pem.h>
 #include <stdlib.h>
 
+#include "base/utf8.h"
 #include "http/tls_context.h"
 #include "http/tls_session.h"
 
@@ -28,6 +29,13 @@ static BIO *open_text(slice pem) {
     return BIO_new_mem_buf(pem.len ? pem.ptr : "", (int)MIN(pem.len, INT_MAX));
 }
 
+/* Ends a message about text that is not the PEM it should be. */
+static const char *other_form(slice text) {
+    if (utf8_is_rather_utf16(text)) return "; it is saved as UTF-16, so save it as UTF-8";
+    bool is_sequence = text.len > 1 && text.ptr[0] == 0x30 && (unsigned char)text.ptr[1] > 0x7F;
+    return is_sequence ? "; it looks like DER or PKCS #12, which openssl can convert" : "";
+}
+
 /* One or more, or NULL. `what` names the text in errors. */
 static certificate_list *read_certificates(slice pem, const char *what, error *err) {
     ERR_clear_error();
@@ -45,7 +53,8 @@ static certificate_list *read_certificates(slice pem, const char *what, error *e
     if (at_end && sk_X509_num(all) > 0) return all;
     sk_X509_pop_free(all, X509_free);
     if (at_end)
-        error_format(err, ERROR_INVALID, "%s is not PEM text with a \"BEGIN CERTIFICATE\" line", what);
+        error_format(err, ERROR_INVALID, "%s is not PEM text with a \"BEGIN CERTIFICATE\" line%s", what,
+                     other_form(pem));
     else
         error_format(err, ERROR_INVALID, "%s cannot be read: %s", what, cause);
     return NULL;
@@ -67,7 +76,6 @@ static bool trust(SSL_CTX *settings, slice pem, error *err) {
 
 static bool use_chain_and_key(SSL_CTX *settings, X509 *own, certificate_list *chain, EVP_PKEY *key,
                               error *err) {
-    if (!key) return error_set(err, ERROR_INVALID, "the key is not a PEM private key without a password");
     if (X509_cmp_current_time(X509_get0_notAfter(own)) < 0)
         return error_set(err, ERROR_INVALID, "the certificate has expired");
     if (!X509_check_private_key(own, key))
@@ -86,7 +94,9 @@ static bool identify(SSL_CTX *settings, slice cert, slice key_pem, error *err) {
     EVP_PKEY *key = text ? PEM_read_bio_PrivateKey(text, NULL, no_password, NULL) : NULL;
     ERR_clear_error();
 
-    bool ok = use_chain_and_key(settings, own, chain, key, err);
+    bool ok = key ? use_chain_and_key(settings, own, chain, key, err)
+                  : error_set(err, ERROR_INVALID, "the key is not a PEM private key without a password%s",
+                              other_form(key_pem));
     ERR_clear_error();
     EVP_PKEY_free(key);
     BIO_free(text);

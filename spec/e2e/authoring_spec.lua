@@ -218,7 +218,7 @@ describe("weir test", function()
       ["a_spec.lua"] = PASSING,
       ["spec/b_spec.lua"] = PASSING,
       ["spec/deep/c_spec.lua"] = PASSING:gsub("p%.lua", "own.lua"),
-      ["spec/deep/own.lua"] = "",
+      ["spec/deep/own.lua"] = "-- No routes.",
       ["elsewhere/d_spec.lua"] = "error 'not to be run'",
     })
     local result = t.weir({ "test" }, { cwd = folder })

@@ -9,6 +9,7 @@ describe("a request", function()
   setup(function()
     server = t.start [[
       weir.on("t", weir.reply)
+      weir.on("reads", function(ev) local _ = ev.data end)
       weir.on("throws", function() error "no" end)
       weir.on("waits", function() return weir.retry(2) end)
     ]]
@@ -28,6 +29,10 @@ describe("a request", function()
         server:post("/", { ["content-type"] = "application/" .. format .. "+json" }, body):expect(400, cause)
       end
     end
+  end)
+
+  it("whose data is not JSON is told the slip when a script reads it", function()
+    server:binary({ type = "reads", data = t.raw "{'a':1}" }):expect(400, "strings take double quotes")
   end)
 
   it("with base64 in another form passes it on in the standard one", function()
@@ -62,6 +67,11 @@ describe("a script", function()
   end)
 
   for statement, hint in pairs {
+    ["if ev.id != 1 then end"] = "~=",
+    ["// a note\n"] = "starts with --",
+    ["ev.region = \226\128\156eu\226\128\157"] = "typographic quote",
+    ["ev.region =\194\1601"] = "no-break space",
+    ['print("a"\194\160)'] = "no-break space",
     ['io.write "x"'] = "--unsafe",
     ['os.getenv "HOME"'] = "weir.env",
     ["pairs(ev)"] = "ev:attrs()",
@@ -69,8 +79,36 @@ describe("a script", function()
     ["print(ev.data.id > 1)"] = "beyond 2^53",
     ['ev.data_base64 = "aA=="'] = "ev.raw",
   } do
-    it("is told what is wrong with " .. statement, function()
+    it("is told what is wrong with " .. statement:gsub("\n", ""), function()
       t.contains(eval(('require("weir").on("*", function(ev) %s end)'):format(statement)), hint)
     end)
   end
+end)
+
+describe("a file", function()
+  it("that was emptied does not replace a running pipeline", function()
+    local server = t.start [[weir.on("t", weir.reply)]]
+    t.files.write(server.file, "\n")
+    t.contains(server:cli("reload").stderr, "version 1 is still serving")
+    server:structured(EVENT):expect(200)
+  end)
+
+  it("with a secret gets a warning if more than the key is in it", function()
+    local function check(key)
+      local folder = t.temp_dir { key = key, ["p.lua"] = 'require("weir").secret "KEY"' }
+      return t.weir({ "check", "p.lua" }, { cwd = folder, env = { KEY_FILE = "key" } }).stderr
+    end
+    t.contains(check "abc\n\n", "p.lua:1: the secret KEY starts or ends with white space")
+    t.contains(check "\255\254a\0b\0", "UTF-16")
+    t.lacks(check "\239\187\191abc\r\n", "the secret")
+  end)
+
+  it("named .json is not sent as other data when it is not JSON", function()
+    local out = t.receiver()
+    for text, cause in pairs { ["\255\254{\0}\0"] = "UTF-16", ["// note\n{}"] = "comments" } do
+      local file = t.temp_dir { ["d.JSON"] = text } .. "/d.JSON"
+      t.contains(t.weir({ "send", out, "--type=t", "--data=@" .. file }).stderr, cause)
+    end
+    assert.same({}, out.requests)
+  end)
 end)

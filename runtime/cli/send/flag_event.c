@@ -1,5 +1,7 @@
 #include "cli/send/flag_event.h"
 
+#include <strings.h>
+
 #include "base/clock.h"
 #include "base/timestamp.h"
 #include "base/utf8.h"
@@ -8,6 +10,7 @@
 #include "event/encode.h"
 #include "event/identity.h"
 #include "event/media.h"
+#include "event/slip.h"
 
 #define LARGEST_DATA ((size_t)1 << 30)
 
@@ -30,13 +33,20 @@ static bool set_attributes(const cli_args *args, event *ev, error *err) {
     return ev->type.len || error_set(err, ERROR_INVALID, "the event needs a --type");
 }
 
-/* Text that opens as JSON does but is not is taken for a slip of the quoting, not for plain text. */
-static bool choose_content_type(event *ev, slice data, error *err) {
+/* Then a fault is taken for a slip, and not as a sign of plain text. */
+static bool is_meant_as_json(const char *given, slice data) {
+    slice opening = slice_take(json_trim(data), 1);
+    const char *extension = given[0] == '@' ? strrchr(given, '.') : NULL;
+    return slice_is(opening, "{") || slice_is(opening, "[") || (extension && !strcasecmp(extension, ".json"));
+}
+
+static bool choose_content_type(event *ev, const char *given, slice data, error *err) {
     slice type = SLICE(MEDIA_JSON);
     if (!json_validate(data, EVENT_MAX_DEPTH, err)) {
-        slice opening = slice_take(json_trim(data), 1);
-        if (slice_is(opening, "{") || slice_is(opening, "["))
+        if (is_meant_as_json(given, data)) {
+            slip_explain(data, err);
             return error_wrap(err, "--data (to send it as it is, add --attr datacontenttype=text/plain)");
+        }
         type = utf8_valid(data) ? SLICE("text/plain") : SLICE("application/octet-stream");
     }
     return event_set_string(ev, SLICE("datacontenttype"), type, err);
@@ -47,7 +57,7 @@ static bool set_data(const char *given, event *ev, error *err) {
     buffer file = {0};
     bool ok = given[0] != '@' || input_read(given + 1, LARGEST_DATA, &file, err);
     slice data = given[0] == '@' ? buffer_slice(&file) : slice_of(given);
-    ok = ok && (ev->content_type.len || choose_content_type(ev, data, err));
+    ok = ok && (ev->content_type.len || choose_content_type(ev, given, data, err));
     if (ok && media_is_json(ev->content_type) && json_validate(data, EVENT_MAX_DEPTH, err))
         data = json_trim(data);
     ok = ok && event_set_data(ev, data, err);

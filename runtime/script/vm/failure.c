@@ -155,7 +155,8 @@ static void push_message(lua_State *L, int raised) {
 /* Lua's own words for these do not say what to change. */
 static const char *hint_for(const char *message) {
     static const char opaque[] =
-        "JSON's null is weir.null, and an integer beyond 2^53 is opaque: both are userdata";
+        "userdata is JSON's null (weir.null), an opaque integer beyond 2^53, or an object such as an event";
+    static const char typeset[] = "this is a typographic quote or a no-break space; type a plain one";
     static const struct {
         const char *words, *hint;
     } hints[] = {{"global 'weir' (a nil value)", "start the file with: local weir = require \"weir\""},
@@ -168,8 +169,18 @@ static const char *hint_for(const char *message) {
                   "for an event, use ev:attrs(); JSON's null is userdata too"},
                  {"(a userdata value)", opaque},
                  {"with userdata", opaque},
-                 {"compare userdata with", opaque}};
-    if (strncmp(message, "attempt to ", 11) != 0 && strncmp(message, "bad argument ", 13) != 0) return NULL;
+                 {"compare userdata with", opaque},
+                 {" near '!'", "write ~= for !=, and not for !"},
+                 {" near '&'", "write and for &&"},
+                 {" near '|'", "write or for ||"},
+                 {"symbol near '/'", "a comment starts with --"},
+                 {" near '`'", "remove the Markdown fence"},
+                 {" near '\u00A0", typeset},
+                 {" near '\u201C", typeset},
+                 {" near '\u2018", typeset}};
+    bool is_luas = strncmp(message, "attempt to ", 11) == 0 || strncmp(message, "bad argument ", 13) == 0 ||
+                   strstr(message, " near '");
+    if (!is_luas) return NULL;
     for (size_t i = 0; i < COUNT_OF(hints); i++) {
         if (strstr(message, hints[i].words)) return hints[i].hint;
     }

@@ -262,6 +262,15 @@ local function wrap_waiting(call)
   end
 end
 
+-- To LuaJIT these characters are letters, so text pasted from a document would read as an unset global.
+setmetatable(G, {
+  __index = function(_, name)
+    if type(name) == "string" and (name:find "\194\160" or name:find "\226\128[\152\153\156\157]") then
+      fail("'%s' has a typographic quote or a no-break space; type a plain one", name)
+    end
+  end,
+})
+
 -- __newindex sees only absent keys, so the globals move to a table behind _G.
 local function seal()
   local globals = setmetatable({}, getmetatable(G))

@@ -226,6 +226,8 @@ TEST(wrong_pem_text_is_refused_with_a_message_that_says_which) {
         {old.cert_pem, old.key_pem, "has expired"},
         {good.key_pem, good.key_pem, "the certificate is not PEM"},
         {good.cert_pem, good.cert_pem, "the key is not"},
+        {"\xFF\xFE-", good.key_pem, "UTF-16"},
+        {good.cert_pem, "\x30\x82\x01", "DER"},
         {good.cert_pem, "", "together"},
         {"-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n", good.key_pem, "cannot be read"},
     };
