@@ -43,13 +43,13 @@ void storage_report_health(disk_queue *d) {
     if (d->db.synced_commits > d->failed_at_commit) d->failing = false;
     bool healthy = !d->failing && !d->db.short_of_space;
     if (healthy == q->healthy) return;
+    q->healthy = healthy;
     if (healthy) log_write(q->log, LOG_LEVEL_INFO, "storage works again");
     if (d->db.short_of_space)
         log_write(
             q->log, LOG_LEVEL_ERROR,
             "the disk that holds %s is full; new events are refused until there is room, and deliveries go on",
             d->db.path);
-    q->healthy = healthy;
 }
 
 /* Comes after the roll-back. */
