@@ -6,6 +6,8 @@ local PIPELINE = [[
   weir.config { dedupe = "1h" }
   weir.on("stored", weir.sink("out", { url = weir.env "OUT", retry = { base = "5ms", cap = "20ms" } }))
   weir.on("ordered", weir.sink("ordered", { url = weir.env "OUT", order_by = "source" }))
+  local blobs = weir.blobs("b", { dir = "blobs", url = "http://gw.test/blobs" })
+  weir.on("large", weir.sink("large", { url = weir.env "OUT", claim_check = { store = blobs, over = 10 } }))
   weir.on("echo", function(ev) weir.reply(ev) end)
 ]]
 
@@ -65,6 +67,27 @@ describe("a sync", function()
     assert.equal(1, #out.events)
     resume()
     assert.same({ "1", "2" }, t.pluck(out:wait_for(2), "id"))
+  end)
+
+  it("of a blob comes before its event's commit, and holds up no other request", function()
+    local large = t.binary { type = "large", data = ("x"):rep(100) }
+    server:request(large):expect(202)
+    server:drain()
+    local resume = order "hold-syncs"
+    local connection = server:connect():send(large)
+    t.wait_until("an unfinished blob", function()
+      return table.concat(t.files.list(server.data_dir .. "/blobs"), " "):find "%.part"
+    end)
+    server:binary({ type = "echo" }):expect(200)
+    local repair = order "fail-syncs"
+    resume()
+    connection:response():expect(503)
+    server:wait_for_log "cannot write a blob"
+    repair()
+    send_until_accepted "a"
+    server:drain()
+    assert.same({ "large", "stored" }, t.pluck(out.events, "type"))
+    assert.equal(1, #t.files.list(server.data_dir .. "/blobs"))
   end)
 
   it("that fails never gives 2xx, in any mode, nor to a repeat of its event", function()

@@ -137,6 +137,16 @@ describe("weir eval", function()
     assert.same({ 0, line .. line, "" }, { result.code, result.stdout, result.stderr })
   end)
 
+  it("keeps blobs in memory", function()
+    local source = [[
+      local blobs = weir.blobs("b", { dir = "blobs", url = "http://gw.example/blobs" })
+      weir.on("*", weir.sink("x", { url = "http://x.example", claim_check = { store = blobs, over = 4 } }))
+    ]]
+    local printed = eval(source, event("a", "t", ',"data":"the payload"')).stdout
+    t.contains(printed, '"dataref":"http://gw.example/blobs/')
+    t.lacks(printed, "the payload")
+  end)
+
   it("reads events as people save them", function()
     local a, b = event("a", "t"), event("b", "t")
     local expected = eval(FORWARD, a .. "\n" .. b).stdout
