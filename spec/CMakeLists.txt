@@ -24,7 +24,7 @@ function(add_specs label pattern)
 endfunction()
 
 # These watch weir from outside.
-foreach(suite e2e crash release support)
+foreach(suite e2e crash cluster release support)
   add_specs(${suite} ${suite}/*_spec.lua ${LUAJIT_PROGRAM} ${support}/run.lua)
 endforeach()
 
@@ -43,7 +43,7 @@ add_specs(lua lua/*_spec.lua ${PROJECT_BINARY_DIR}/weir test)
 add_specs(model model/*_spec.lua ${PROJECT_BINARY_DIR}/weir test)
 add_specs(example ${PROJECT_SOURCE_DIR}/examples/*/*_spec.lua ${PROJECT_BINARY_DIR}/weir test)
 
-# What structure/ needs to know about the build.
+# What the specs need to know about the build.
 get_property(modules GLOBAL PROPERTY WEIR_MODULES)
 get_property(library_modules GLOBAL PROPERTY WEIR_LIBRARY_MODULES)
 set(manifest "return {\n  library_object = [[${WEIR_WHOLE_OBJECT}]],\n  modules = {\n")
@@ -55,4 +55,5 @@ foreach(module IN LISTS modules)
   endif()
   string(APPEND manifest " },\n")
 endforeach()
-file(GENERATE OUTPUT manifest.lua CONTENT "${manifest}  },\n}\n")
+file(GENERATE OUTPUT manifest.lua
+  CONTENT "${manifest}  },\n  jetstream = $<IF:$<BOOL:${WEIR_JETSTREAM}>,true,false>,\n}\n")

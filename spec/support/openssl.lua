@@ -10,6 +10,9 @@ local function run(arguments, options)
   return result.stdout
 end
 
+---Runs it with these arguments, and returns its output.
+openssl.run = run
+
 function openssl.hex(bytes)
   return (bytes:gsub(".", function(byte)
     return ("%02x"):format(byte:byte())

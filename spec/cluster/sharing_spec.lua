@@ -1,0 +1,90 @@
+-- Two weirs on one queue, with nothing failing.
+
+local nats = require "support.nats"
+local t = require "support"
+
+local PIPELINE = [[
+  weir.config { dedupe = "1h" }
+  weir.on("*", weir.sink("out", { url = weir.env "OUT", concurrency = 2, retry = { attempts = 3, base = "10ms" } }))
+]]
+
+local function start_pair(out, pipeline)
+  local options = { flags = { queue = nats.server() }, env = { OUT = out } }
+  return t.start(pipeline or PIPELINE, options), t.start(pipeline or PIPELINE, options)
+end
+
+describe("two weirs", function()
+  it("share a sink's work, and a slow delivery is handed out once", function()
+    local out = t.receiver { hang = true }
+    local a, b = start_pair(out)
+    local events = {}
+    t.wait_until("both to be delivering", function()
+      events[#events + 1] = t.event { id = tostring(#events + 1) }
+      a:structured(events[#events]):expect(202)
+      return out.in_flight == 4
+    end)
+    t.sleep(10) -- Longer than a silent weir keeps what it has fetched.
+    out:respond(202)
+    out:release()
+    b:wait_for_counts("out", { backlog = 0, delivered = #events })
+    assert.same(t.ids(events), t.ids(out.events))
+  end)
+
+  it("share attempts, dead letters, pauses and dedupe marks", function()
+    local out = t.receiver(500)
+    local a, b = start_pair(out)
+    a:binary({ id = "x" }):expect(202)
+    b:wait_for_counts("out", { backlog = 0, dead = 1 })
+    assert.equal(3, #out.events)
+    assert.same(a:dead_letters(), b:dead_letters())
+    assert.equal(3, b:dead_letters()[1].attempts)
+
+    out:respond(202)
+    assert.equal(0, a:cli("sink", "pause", "out").code)
+    b:wait_for_counts("out", { state = "paused" })
+    assert.equal(0, b:cli("dlq", "replay", "--all").code)
+    b:binary({ id = "x" }):expect(202)
+    b:binary({ id = "y" }):expect(202)
+    a:wait_for_counts("out", { backlog = 2, dead = 0 })
+    assert.equal(3, #out.events)
+
+    assert.equal(0, b:cli("sink", "resume", "out").code)
+    a:wait_for_counts("out", { backlog = 0, delivered = 2 })
+    assert.same({ "x", "y" }, t.ids(out.accepted))
+  end)
+
+  it("hand an ordered sink over at once when its holder stops", function()
+    local out = t.receiver()
+    local a, b =
+      start_pair(out, [[ weir.on("*", weir.sink("out", { url = weir.env "OUT", order_by = "source" })) ]])
+    local events = t.events(40)
+    b:batch({ unpack(events, 1, 20) }):expect(202)
+    assert.equal(0, a:stop())
+    b:batch({ unpack(events, 21) }):expect(202)
+    b:drain()
+    assert.same(t.pluck(events, "id"), t.pluck(out.events, "id"))
+  end)
+end)
+
+describe("what JetStream cannot do", function()
+  it("is to hold an event beyond its largest message: that gets 413 and the limit", function()
+    local out = t.receiver { 400, 202 }
+    local server =
+      t.start(PIPELINE, { flags = { queue = nats.server "max_payload: 256KB" }, env = { OUT = out } })
+    server:binary({ id = "huge", data = ("x"):rep(200 * 1024) }):expect(413, "188KB")
+    local largest = ("x"):rep(187 * 1024)
+    server:binary({ id = "large", data = largest }):expect(202)
+    server:wait_for_counts("out", { backlog = 0, dead = 1 })
+    assert.equal(0, server:cli("dlq", "replay", "--all").code)
+    assert.equal(largest, out:wait_for(1, "accepted")[1].data)
+  end)
+
+  it("is refused or warned about at load", function()
+    local flags = { queue = nats.server() }
+    local atomic = t.server([[ weir.config { batches = "atomic" } ]], { flags = flags }):spawn()
+    assert.equal(1, atomic:wait())
+    t.contains(atomic.stderr, 'batches = "atomic" needs atomic commits, which the jetstream queue lacks')
+    local source = [[ weir.blobs("big", { dir = "blobs", url = "http://127.0.0.1:8080/blobs" }) ]]
+    t.contains(t.start(source, { flags = flags }):log(), "is a directory, but the queue is shared")
+  end)
+end)

@@ -1,0 +1,128 @@
+-- Real NATS servers on loopback, alone or as a cluster.
+
+local t = require "support"
+local uv = require "luv"
+
+local nats = {}
+
+---The path of a server that is fit for weir, or skips the test.
+function nats.need()
+  if not dofile(t.build .. "/spec/manifest.lua").jetstream then t.skip_without "a build with nats.c" end
+  local found = t.run { t.root .. "/scripts/nats-server", "--find" }
+  if found.code ~= 0 then t.skip_without "nats-server (run scripts/nats-server)" end
+  return (found.stdout:gsub("\n", ""))
+end
+
+---@class support.Nats
+---@field name string
+---@field port integer
+---@field url string
+---@field process support.Process
+---@field package command string[]
+local Nats = {}
+Nats.__index = Nats
+
+function Nats:__tostring()
+  return self.url
+end
+
+---Also after `kill`, on the same port and with what it had stored.
+function Nats:start()
+  self.process = t.spawn(self.command, { any_exit = true })
+  self.process:wait_for "Server is ready"
+  return self
+end
+
+function Nats:kill()
+  self.process:kill()
+end
+
+---Calls JetStream's API, such as "STREAM.INFO.weir_line". nil if there is no answer within two seconds.
+---@return table?
+function Nats:ask(call, request)
+  local tcp, received, body = uv.new_tcp(), "", request and t.json.encode(request) or ""
+  tcp:connect("127.0.0.1", self.port, function(problem)
+    if problem then return end
+    tcp:write(("CONNECT {}\r\nSUB answer 1\r\nPUB $JS.API.%s answer %d\r\n%s\r\n"):format(call, #body, body))
+    tcp:read_start(function(_, bytes)
+      received = received .. (bytes or "")
+    end)
+  end)
+  local answered, answer = pcall(t.wait_until, call, function()
+    return received:match "MSG answer 1 %d+\r\n(.-)\r\n"
+  end, 2)
+  tcp:close()
+  return answered and t.json.decode(answer) or nil
+end
+
+local function new(program, name, settings)
+  local dir, port = t.temp_dir(), t.free_port()
+  local common = ("server_name: %s\nlisten: 127.0.0.1:%d\njetstream { store_dir: %q }\n"):format(
+    name,
+    port,
+    dir
+  )
+  local command = { program, "--config", t.files.write(dir .. "/server.conf", common .. settings) }
+  local self =
+    setmetatable({ name = name, port = port, url = "nats://127.0.0.1:" .. port, command = command }, Nats)
+  return self:start()
+end
+
+---@param settings? string More lines for its configuration file.
+---@return support.Nats
+function nats.server(settings)
+  return new(nats.need(), "alone", settings or "")
+end
+
+---@class support.Cluster
+---@field url string Of all its servers.
+---@field [integer] support.Nats
+local Cluster = {}
+Cluster.__index = Cluster
+
+function Cluster:__tostring()
+  return self.url
+end
+
+---Waits until a server that runs leads the stream, and returns it with the stream's description.
+---@return support.Nats, table
+function Cluster:leader(stream)
+  local info
+  local leader = t.wait_until("a leader of " .. stream, function()
+    for _, server in ipairs(self) do
+      info = not server.process.code and server:ask("STREAM.INFO." .. stream)
+      if info and info.cluster and info.cluster.leader == server.name then return server end
+    end
+    t.sleep(0.2)
+  end)
+  return leader, info
+end
+
+---Waits until every server has all that these streams hold.
+function Cluster:wait_until_whole(streams)
+  for _, stream in ipairs(streams) do
+    t.wait_until("every copy of " .. stream .. " to be current", function()
+      local others = select(2, self:leader(stream)).cluster.replicas
+      return others[1].current and others[2].current or t.sleep(0.2)
+    end)
+  end
+end
+
+---Three servers.
+---@return support.Cluster
+function nats.cluster()
+  local program, ports = nats.need(), { t.free_port(), t.free_port(), t.free_port() }
+  local routes = ("nats://127.0.0.1:%d, nats://127.0.0.1:%d, nats://127.0.0.1:%d"):format(unpack(ports))
+  local self = setmetatable({}, Cluster)
+  for i, port in ipairs(ports) do
+    self[i] = new(
+      program,
+      "n" .. i,
+      ("cluster { name: test, listen: 127.0.0.1:%d, routes: [%s] }"):format(port, routes)
+    )
+  end
+  self.url = table.concat(t.pluck(self, "url"), ",")
+  return self
+end
+
+return nats
