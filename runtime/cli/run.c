@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "cli/command.h"
+#include "cli/jetstream_flags.h"
 #include "weir.h"
 
 #define FLAG(flag_name, value_name, text) \
@@ -18,12 +19,7 @@ static const cli_flag flags[] = {
     FLAG("data-dir", "DIR", "Where the queue, blobs and admin socket live: weir-data"),
     FLAG("queue", "KIND",
          "disk (the default), memory (the default if $K_SERVICE is set), or nats://HOST,..."),
-    FLAG("queue-name", "NAME", "What JetStream's streams are named after: weir"),
-    FLAG("queue-replicas", "N", "JetStream's copies of each event: 3 on a cluster"),
-    FLAG("queue-creds", "FILE", "A NATS credentials file; a password or a token goes into the URL"),
-    FLAG("queue-ca", "FILE", "Reach NATS over TLS, and trust the authorities in this PEM file"),
-    FLAG("queue-cert", "FILE", "Show NATS this PEM certificate chain"),
-    FLAG("queue-key", "FILE", "Its private key"),
+    JETSTREAM_FLAGS,
     FLAG("workers", "N", "How many threads run the pipeline, or auto: 1"),
     FLAG("watch", NULL, "Reload when the pipeline, or a file that it loaded, changes"),
     FLAG("metrics", "HOST:PORT", "Serve Prometheus metrics at /metrics there"),

@@ -43,6 +43,20 @@ bool queue_purge_letters(queue *q, const uint64_t *ids, size_t count, uint64_t *
     return q->backend->admin->purge_letters(q, ids, count, done, err);
 }
 
+bool queue_export(queue *q, queue_destination *destination, queue_receiver *receive, void *context,
+                  error *err) {
+    return q->backend->admin->export(q, destination, receive, context, err);
+}
+
+bool queue_import(queue *q, queue_destination *destination, const queue_waiting *entries, size_t count,
+                  error *err) {
+    return q->backend->admin->import(q, destination, entries, count, err);
+}
+
+bool queue_import_letters(queue *q, const queue_stored_letter *letters, size_t count, error *err) {
+    return q->backend->admin->import_letters(q, letters, count, err);
+}
+
 bool queue_blob_last_named(queue *q, slice blob, int64_t *when_ms, error *err) {
     *when_ms = 0;
     return q->backend->admin->blob_last_named(q, blob, when_ms, err);

@@ -79,6 +79,24 @@ bool queue_visit_letters(queue *q, const queue_letter_filter *filter, size_t max
 bool queue_replay_letters(queue *q, const uint64_t *ids, size_t count, uint64_t *done, error *err);
 bool queue_purge_letters(queue *q, const uint64_t *ids, size_t count, uint64_t *done, error *err);
 
+/* ---- From one queue to another ---- */
+
+/* Stores a step of a backlog elsewhere. It runs on the caller's thread, and may call another queue. */
+typedef bool queue_receiver(void *context, const queue_waiting *step, size_t count, error *err);
+
+/* Hands over a backlog in steps, whether it is due or not, and removes each step that was received. Keys keep
+ * their order, and a group is in one step. It stops at the first failure. Nobody may be fetching. */
+bool queue_export(queue *q, queue_destination *destination, queue_receiver *receive, void *context,
+                  error *err);
+
+/* Appends another queue's entries to a destination of this one, whatever its limits. They keep their due
+ * times and attempts, and parts their groups' windows; their ages start again. */
+bool queue_import(queue *q, queue_destination *destination, const queue_waiting *entries, size_t count,
+                  error *err);
+
+/* Adds letters whose destinations are this queue's. They keep their times, and get new ids. */
+bool queue_import_letters(queue *q, const queue_stored_letter *letters, size_t count, error *err);
+
 /* ---- Blobs ---- */
 
 /* When an entry or a dead letter last named this blob: now if one still does, 0 if none ever did. */

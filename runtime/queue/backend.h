@@ -24,6 +24,11 @@ typedef struct {
                           bool (*visit)(void *, const queue_stored_letter *), void *context, error *err);
     bool (*replay_letters)(queue *q, const uint64_t *ids, size_t count, uint64_t *done, error *err);
     bool (*purge_letters)(queue *q, const uint64_t *ids, size_t count, uint64_t *done, error *err);
+    bool (*export)(queue *q, queue_destination *destination, queue_receiver *receive, void *context,
+                   error *err);
+    bool (*import)(queue *q, queue_destination *destination, const queue_waiting *entries, size_t count,
+                   error *err);
+    bool (*import_letters)(queue *q, const queue_stored_letter *letters, size_t count, error *err);
     bool (*blob_last_named)(queue *q, slice blob, int64_t *when_ms, error *err);
     bool (*forget_blobs)(queue *q, int64_t before_ms, error *err);
 } queue_admin_table;
@@ -79,6 +84,12 @@ void queue_init(queue *q, const queue_backend *backend, queue_traits traits, con
 
 /* Frees the destinations. */
 void queue_finish(queue *q);
+
+/* What is left of an imported entry's wait. One that was tried has some, as only those that wait keep counts.
+ */
+static inline int64_t queue_import_delay_ms(const queue_waiting *entry, int64_t now_ms) {
+    return MAX(entry->due_ms - now_ms, entry->attempts > 0);
+}
 
 /* Whether it holds nothing but the settlements that may be written after the callback. */
 bool queue_commit_is_lazy(const queue_commit *commit);

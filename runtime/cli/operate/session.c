@@ -36,6 +36,10 @@ static void pass_log_on(void *context, log_level level, const char *message) {
     cli_note("%s", message);
 }
 
+logger *session_logger_create(error *err) {
+    return logger_create(&(log_options){.level = LOG_LEVEL_WARN, .output = pass_log_on}, err);
+}
+
 static bool open_stopped(session *s) {
     if (!disk_queue_exists(s->data_dir))
         return error_set(
@@ -50,7 +54,7 @@ static bool open_stopped(session *s) {
         return (in_use && is_running(s)) ||
                error_set(&s->err, refusal.kind, "%s%s", refusal.message,
                          in_use ? ", which does not answer on " ADMIN_SOCKET_NAME : "");
-    s->log = logger_create(&(log_options){.level = LOG_LEVEL_WARN, .output = pass_log_on}, &s->err);
+    s->log = session_logger_create(&s->err);
     queue_options options = {.kind = "disk", .data_dir = s->data_dir, .log = s->log};
     return s->log && (s->queue = queue_open(&options, &s->err));
 }

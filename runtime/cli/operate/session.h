@@ -35,6 +35,9 @@ typedef enum { SESSION_RUNNING, SESSION_RUNNING_OR_STOPPED } session_need;
 cli_status session_run(const cli_args *args, session_need need, bool (*work)(session *, void *context),
                        void *context);
 
+/* For a command that opens a queue: warnings and errors become its notes. */
+logger *session_logger_create(error *err);
+
 bool session_ask(session *s, const admin_request *request);
 
 /* Fails, with a suggestion, unless there is a destination of that name. This is a request too. */

@@ -1,5 +1,5 @@
-/* Peeking at, moving and purging a backlog. Each first lists the messages, to put the two streams in one
- * order. Only what this node has fetched is known to be out. */
+/* Peeking at, moving, purging and exporting a backlog. Each first lists the messages, to put the two streams
+ * in one order. Only what this node has fetched is known to be out. */
 #include <stdlib.h>
 
 #include "base/hash.h"
@@ -9,7 +9,7 @@ enum { FEWEST_ROWS_LISTED = 1000 }; /* For a peek. The oldest row may have been 
 
 typedef struct {
     stream_id stream;
-    bool fetched, behind_key;
+    bool fetched, behind_key, is_part;
     uint64_t sequence, order;
     int64_t stamp;
     uint64_t key; /* A hash, or 0 unless it takes turns. */
@@ -25,22 +25,30 @@ typedef struct {
     size_t step_count;
 } inventory;
 
+static listed listing_of(const stock_item *item) {
+    const parcel *p = &item->parcel;
+    return (listed){item->stream,
+                    .is_part = p->kind == PARCEL_PART,
+                    .sequence = item->sequence,
+                    .order = p->order ? (uint64_t)p->order : item->sequence,
+                    .stamp = p->stamp,
+                    .key = p->key.len ? hash_bytes(0, p->key) | 1 : 0};
+}
+
 static bool list_stream(inventory *v, stream_id stream, size_t most, error *err) {
     /* What comes meanwhile is left, or there might be no end. */
     api_answer info = cluster_call(v->cluster, stream, "STREAM.INFO", (api_request){""}, &v->memory);
     if (info.code) return api_fail(&info, err);
     uint64_t last = (uint64_t)api_number(json_member(info.root, SLICE("state")), "last_seq");
-    for (stock_item item = {0}; most > 0; most--) {
+    stock_reader reader = {stream, v->destination};
+    do {
         arena_reset(&v->memory);
-        if (!stock_next(v->cluster, stream, v->destination, item.sequence + 1, &v->memory, &item, err))
-            return false;
-        if (!item.sequence || item.sequence > last) break;
-        if (!array_reserve(&v->all, &v->capacity, v->count + 1, sizeof *v->all)) return error_no_memory(err);
-        const parcel *p = &item.parcel;
-        v->all[v->count++] = (listed){stream, .sequence = item.sequence,
-                                      .order = p->order ? (uint64_t)p->order : item.sequence,
-                                      .stamp = p->stamp, .key = p->key.len ? hash_bytes(0, p->key) | 1 : 0};
-    }
+        if (!stock_read_page(v->cluster, &reader, &v->memory, err)) return false;
+        if (!array_reserve(&v->all, &v->capacity, v->count + STOCK_STEP, sizeof *v->all))
+            return error_no_memory(err);
+        for (size_t i = 0; i < reader.count && most && reader.page[i].sequence <= last; i++, most--)
+            v->all[v->count++] = listing_of(&reader.page[i]);
+    } while (reader.count && most && reader.after < last);
     return true;
 }
 
@@ -104,6 +112,17 @@ static void inventory_free(inventory *v) {
     arena_free(&v->memory);
 }
 
+static queue_waiting waiting_of(const stock_item *item, const listed *l, queue_part *part) {
+    const parcel *p = &item->parcel;
+    return (queue_waiting){.entry = parcel_entry(p, item->destination, part),
+                           .committed_ms = p->committed_ms,
+                           .due_ms = p->due_ms,
+                           .attempts = (uint32_t)p->attempts,
+                           .fetched = l->fetched,
+                           .behind_key = l->behind_key && !l->is_part,
+                           .reason = p->notes};
+}
+
 bool jetstream_peek(queue *q, queue_destination *destination, size_t max_count,
                     void (*visit)(void *, const queue_waiting *), void *context, error *err) {
     inventory v = {cluster_of(q), destination};
@@ -111,13 +130,10 @@ bool jetstream_peek(queue *q, queue_destination *destination, size_t max_count,
     for (size_t first = 0; ok && first < v.count; first += STOCK_STEP) {
         ok = read_step(&v, first, true, err);
         for (size_t i = 0; ok && i < v.step_count; i++) {
-            const parcel *p = &v.step[i].parcel;
-            const listed *l = &v.all[first + i];
-            queue_part part;
             if (!v.step[i].sequence) continue;
-            visit(context, &(queue_waiting){parcel_entry(p, destination, &part), p->committed_ms, p->due_ms,
-                                            (uint32_t)p->attempts, l->fetched,
-                                            l->behind_key && p->kind == PARCEL_ENTRY, p->notes});
+            queue_part part;
+            queue_waiting waiting = waiting_of(&v.step[i], &v.all[first + i], &part);
+            visit(context, &waiting);
         }
     }
     inventory_free(&v);
@@ -171,4 +187,59 @@ bool jetstream_purge(queue *q, queue_destination *destination, uint64_t *count, 
     bool ok = clear_out(c, destination, NULL, count, err);
     loop_call(c->courier.loop, count_dropped, &(purged){c, destination, *count});
     return stock_conclude(c, ok && board_sync(c, (board_wish){0}, err));
+}
+
+/* ---- Exporting ---- */
+
+/* Parts come last, with each key's together. */
+static int by_export_order(const void *a, const void *b) {
+    const listed *first = a, *second = b;
+    if (first->is_part != second->is_part) return first->is_part - second->is_part;
+    return first->is_part ? by_key(a, b) : by_age(a, b);
+}
+
+static size_t export_step_count(const inventory *v, size_t first) {
+    size_t end = MIN(first + STOCK_STEP, v->count);
+    while (end < v->count && v->all[end].is_part && v->all[end].key == v->all[end - 1].key)
+        end++;
+    return end - first;
+}
+
+static bool export_step(inventory *v, const listed *step, size_t count, queue_receiver *receive,
+                        void *context, error *err) {
+    arena_reset(&v->memory);
+    stock_item *items = arena_array(&v->memory, count, sizeof *items);
+    queue_waiting *entries = arena_array(&v->memory, count, sizeof *entries);
+    queue_part *parts = arena_array(&v->memory, count, sizeof *parts);
+    if (!items || !entries || !parts) return error_no_memory(err);
+    for (size_t i = 0; i < count; i++)
+        items[i] = (stock_item){step[i].stream, step[i].sequence};
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i += STOCK_STEP)
+        ok = stock_read(v->cluster, items + i, MIN(count - i, (size_t)STOCK_STEP), &v->memory, err);
+
+    size_t found = 0;
+    for (size_t i = 0; ok && i < count; i++) {
+        if (items[i].parcel.outage) items[i].parcel.due_ms = 0;
+        if (items[i].sequence) entries[found++] = waiting_of(&items[i], &step[i], &parts[i]);
+    }
+    ok = ok && (!found || receive(context, entries, found, err));
+    uint64_t removed = 0;
+    for (size_t i = 0; ok && i < count; i += STOCK_STEP)
+        ok = stock_delete(v->cluster, items + i, MIN(count - i, (size_t)STOCK_STEP), &v->memory, &removed,
+                          err);
+    return ok;
+}
+
+bool jetstream_export(queue *q, queue_destination *destination, queue_receiver *receive, void *context,
+                      error *err) {
+    inventory v = {cluster_of(q), destination};
+    bool ok = take_inventory(&v, SIZE_MAX, err);
+    if (v.count) qsort(v.all, v.count, sizeof *v.all, by_export_order);
+    for (size_t first = 0, count; ok && first < v.count; first += count) {
+        count = export_step_count(&v, first);
+        ok = export_step(&v, &v.all[first], count, receive, context, err);
+    }
+    inventory_free(&v);
+    return stock_conclude(cluster_of(q), ok);
 }

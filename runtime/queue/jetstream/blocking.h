@@ -68,16 +68,26 @@ void marks_tidy(cluster *c);
 
 enum { STOCK_STEP = 64 }; /* The most in one call. */
 
+#define STOCK_NEW UINT64_MAX
+
 typedef struct {
     stream_id stream;
-    uint64_t sequence; /* 0 if it is not there. */
+    uint64_t sequence; /* 0 if it is not there; STOCK_NEW if it is yet to be stored. */
     queue_destination *destination;
     parcel parcel;
 } stock_item;
 
-/* The first from that sequence number on, of one destination or, with NULL, of any. */
-bool stock_next(cluster *c, stream_id stream, queue_destination *destination, uint64_t from, arena *memory,
-                stock_item *out, error *err);
+/* Reads a stream onwards, asking for many messages at once where they lie close together. */
+typedef struct {
+    stream_id stream;
+    queue_destination *destination; /* NULL for all. */
+    uint64_t after;
+    stock_item page[STOCK_STEP];
+    size_t count;
+} stock_reader;
+
+/* An empty page is the end. */
+bool stock_read_page(cluster *c, stock_reader *reader, arena *memory, error *err);
 
 /* Fills in items that have their stream and sequence number. */
 bool stock_read(cluster *c, stock_item *items, size_t count, arena *memory, error *err);
@@ -95,7 +105,7 @@ void stock_refresh(cluster *c, stock_item *item);
 /* Ends an operator's change: this node's counts and rosters show it. Returns `ok`. */
 bool stock_conclude(cluster *c, bool ok);
 
-/* ---- queue/admin.h: stats.c, backlog_admin.c, letter_admin.c, blob_names.c ---- */
+/* ---- queue/admin.h: stats.c, backlog_admin.c, letter_admin.c, import.c, blob_names.c ---- */
 
 bool jetstream_visit_stats(queue *q, void (*visit)(void *, const queue_stats *), void *context, error *err);
 bool jetstream_peek(queue *q, queue_destination *destination, size_t max_count,
@@ -107,5 +117,10 @@ bool jetstream_visit_letters(queue *q, const queue_letter_filter *filter, size_t
                              bool (*visit)(void *, const queue_stored_letter *), void *context, error *err);
 bool jetstream_replay_letters(queue *q, const uint64_t *ids, size_t count, uint64_t *done, error *err);
 bool jetstream_purge_letters(queue *q, const uint64_t *ids, size_t count, uint64_t *done, error *err);
+bool jetstream_export(queue *q, queue_destination *destination, queue_receiver *receive, void *context,
+                      error *err);
+bool jetstream_import(queue *q, queue_destination *destination, const queue_waiting *entries, size_t count,
+                      error *err);
+bool jetstream_import_letters(queue *q, const queue_stored_letter *letters, size_t count, error *err);
 bool jetstream_blob_last_named(queue *q, slice blob, int64_t *when_ms, error *err);
 bool jetstream_forget_blobs(queue *q, int64_t before_ms, error *err);

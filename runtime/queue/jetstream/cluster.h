@@ -110,6 +110,7 @@ typedef struct {
     courier_request request;
     char name[48];
     bool listening, created;
+    unsigned creations;
     uint64_t barrier, last_seen, last_delivery, last_stored;
     int64_t resting_until_ms;
     list body_requests;

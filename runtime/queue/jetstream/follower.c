@@ -9,7 +9,13 @@
 
 #include "queue/jetstream/cluster.h"
 
-enum { MOST_PER_PULL = 2048, MOST_BODIES = 256, MOST_BODY_BYTES = 4 << 20, IDLE_CONSUMER_MS = 15000 };
+enum {
+    MOST_PER_PULL = 2048,
+    MOST_BODIES = 256,
+    MOST_BODY_BYTES = 4 << 20,
+    IDLE_CONSUMER_MS = 15000,
+    FIRST_PATIENCE_MS = 700
+};
 
 static const stream_names *stream_of(const depot *d) {
     return &d->cluster->streams[STREAM_ROWS];
@@ -25,7 +31,9 @@ static void forsake_consumer(depot *d) {
     f->listening = f->created = false;
 }
 
-static void stumble(depot *d) {
+static void stumble(depot *d, slice cause) {
+    log_write(d->cluster->queue.log, LOG_LEVEL_DEBUG, "reading the rows of \"%s\" broke off: %.*s",
+              d->destination.name.key.ptr, SLICE_ARG(cause));
     forsake_consumer(d);
     d->follower.resting_until_ms = clock_coarse_ms() + AGAIN_MS;
 }
@@ -53,7 +61,7 @@ static void on_delivery(courier_consumer *consumer, const courier_delivery *deli
     depot *d = CONTAINER_OF(consumer, depot, follower.consumer);
     follower *f = &d->follower;
     if (delivery->consumer_sequence != ++f->last_delivery) {
-        stumble(d);
+        stumble(d, SLICE("a message went missing"));
         return;
     }
     if (delivery->sequence <= f->last_seen) return;
@@ -68,7 +76,7 @@ static void on_delivery(courier_consumer *consumer, const courier_delivery *deli
 
 static void on_pulled(courier_consumer *consumer, pull_end end) {
     depot *d = CONTAINER_OF(consumer, depot, follower.consumer);
-    if (end == PULL_FAILED) stumble(d);
+    if (end == PULL_FAILED) stumble(d, SLICE("the consumer does not answer"));
     follower_tick(d);
 }
 
@@ -77,7 +85,7 @@ static void on_step(courier_request *request, const nats_message *message) {
     follower *f = &d->follower;
     api_answer answer = cluster_read(d->cluster, message);
     if (answer.code)
-        stumble(d);
+        stumble(d, answer.cause);
     else if (f->barrier)
         f->created = true;
     else
@@ -90,6 +98,7 @@ static void store_barrier(depot *d) {
     buffer bytes = buffer_on(storage, sizeof storage);
     parcel_encode(&(parcel){.kind = PARCEL_BARRIER}, &bytes);
     subject to = subject_of_entry(stream_of(d), d->token, NO_WEIGHT);
+    d->follower.request.patience_ms = 0;
     courier_send(&d->cluster->courier, &d->follower.request, (nats_outgoing){to.text, buffer_slice(&bytes)});
 }
 
@@ -101,6 +110,8 @@ static void create_consumer(depot *d) {
     snprintf(f->name, sizeof f->name, "%" PRIx64 "~%" PRIx64, (uint64_t)c->node, (uint64_t)cluster_stamp(c));
     f->consumer.name.key = slice_of(f->name);
     f->last_delivery = 0;
+    /* It may be placed on a server that has just died. The next one probably is not. */
+    f->request.patience_ms = f->creations++ % 4 == 3 ? COURIER_PATIENCE_MS : FIRST_PATIENCE_MS;
     if (!(f->listening = courier_listen(&c->courier, &f->consumer))) return;
     cluster_ask(
         c, &f->request, subject_of_consumer_api(stream, "CONSUMER.CREATE", f->name),

@@ -194,16 +194,19 @@ static void close_queue(queue *q) {
 /* ---- Opening ---- */
 
 static const queue_admin_table ADMIN = {
-    jetstream_visit_stats,
-    set_paused,
-    jetstream_peek,
-    jetstream_move,
-    jetstream_purge,
-    jetstream_visit_letters,
-    jetstream_replay_letters,
-    jetstream_purge_letters,
-    jetstream_blob_last_named,
-    jetstream_forget_blobs,
+    .visit_stats = jetstream_visit_stats,
+    .set_paused = set_paused,
+    .peek = jetstream_peek,
+    .move = jetstream_move,
+    .purge = jetstream_purge,
+    .visit_letters = jetstream_visit_letters,
+    .replay_letters = jetstream_replay_letters,
+    .purge_letters = jetstream_purge_letters,
+    .export = jetstream_export,
+    .import = jetstream_import,
+    .import_letters = jetstream_import_letters,
+    .blob_last_named = jetstream_blob_last_named,
+    .forget_blobs = jetstream_forget_blobs,
 };
 
 static const queue_backend BACKEND = {

@@ -6,28 +6,32 @@ static bool is_chosen(const queue_letter_filter *filter, const parcel *p) {
            (!filter->event_id.len || slice_equal(filter->event_id, p->event_id));
 }
 
+static queue_stored_letter letter_of(const stock_item *item, bool without_body, queue_part *part) {
+    const parcel *p = &item->parcel;
+    queue_letter letter = {.entry = parcel_entry(p, item->destination, part),
+                           .notes = p->notes,
+                           .type = p->type,
+                           .event_id = p->event_id,
+                           .status = (int)p->status,
+                           .attempts = (uint32_t)p->attempts};
+    if (without_body) letter.entry.body = (slice){0};
+    return (queue_stored_letter){item->sequence, p->committed_ms, letter};
+}
+
 bool jetstream_visit_letters(queue *q, const queue_letter_filter *filter, size_t max_count,
                              bool (*visit)(void *, const queue_stored_letter *), void *context, error *err) {
+    stock_reader reader = {STREAM_DEAD, filter->destination, MIN(filter->after_id, (uint64_t)INT64_MAX)};
     arena memory = {0};
     bool ok = true;
-    for (stock_item item = {.sequence = filter->after_id}; max_count > 0; arena_reset(&memory)) {
-        ok = stock_next(cluster_of(q), STREAM_DEAD, filter->destination, item.sequence + 1, &memory, &item,
-                        err);
-        if (!ok || !item.sequence || (filter->up_to_id && item.sequence > filter->up_to_id)) break;
-        parcel *p = &item.parcel;
-        if (!is_chosen(filter, p)) continue;
-        if (filter->without_bodies) p->body = (slice){0};
-        queue_part part;
-        queue_letter letter = {NULL,
-                               parcel_entry(p, item.destination, &part),
-                               p->notes,
-                               p->type,
-                               p->event_id,
-                               (int)p->status,
-                               (uint32_t)p->attempts};
-        max_count = visit(context, &(queue_stored_letter){item.sequence, p->committed_ms, letter})
-                        ? max_count - 1
-                        : 0;
+    while (max_count && (ok = stock_read_page(cluster_of(q), &reader, &memory, err)) && reader.count) {
+        for (const stock_item *item = reader.page; max_count && item < reader.page + reader.count; item++) {
+            if (filter->up_to_id && item->sequence > filter->up_to_id) max_count = 0;
+            if (!max_count || !is_chosen(filter, &item->parcel)) continue;
+            queue_part part;
+            queue_stored_letter letter = letter_of(item, filter->without_bodies, &part);
+            max_count = visit(context, &letter) ? max_count - 1 : 0;
+        }
+        arena_reset(&memory);
     }
     arena_free(&memory);
     return ok;
@@ -73,16 +77,16 @@ bool jetstream_purge_letters(queue *q, const uint64_t *ids, size_t count, uint64
 
 /* A letter's id is its place in the stream, so a moved one has a new id. */
 bool jetstream_move_letters(cluster *c, queue_destination *from, queue_destination *to, error *err) {
+    stock_reader reader = {STREAM_DEAD, from};
     arena memory = {0};
     uint64_t moved = 0;
-    bool ok;
-    for (stock_item letter = {0};; arena_reset(&memory)) {
-        ok = stock_next(c, STREAM_DEAD, from, letter.sequence + 1, &memory, &letter, err);
-        stock_item copy = letter;
-        copy.destination = to;
-        ok =
-            ok && stock_write(c, &copy, 1, &memory, err) && stock_delete(c, &letter, 1, &memory, &moved, err);
-        if (!ok || !letter.sequence) break;
+    bool ok = true;
+    while (ok && (ok = stock_read_page(c, &reader, &memory, err)) && reader.count) {
+        for (size_t i = 0; i < reader.count; i++)
+            reader.page[i].destination = to;
+        ok = stock_write(c, reader.page, reader.count, &memory, err) &&
+             stock_delete(c, reader.page, reader.count, &memory, &moved, err);
+        arena_reset(&memory);
     }
     arena_free(&memory);
     return ok;

@@ -213,6 +213,8 @@ static bool fail(const nats_client *client, natsStatus status, error *err) {
     const char *cause = last && last_status == status ? strstr(last, "): ") : NULL;
     if (status == NATS_CONNECTION_AUTH_FAILED)
         return error_set(err, ERROR_INVALID, "the server refuses the credentials, or needs some");
+    if (status == NATS_SECURE_CONNECTION_WANTED)
+        return error_set(err, ERROR_INVALID, "the server does not offer TLS");
     if (status == NATS_NO_SERVER) return error_set(err, ERROR_UNAVAILABLE, "no server answers");
     return error_set(err, ERROR_UNAVAILABLE, "%s",
                      cause ? cause + strlen("): ") : client->nats.natsStatus_GetText(status));

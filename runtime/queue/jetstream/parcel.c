@@ -99,6 +99,16 @@ parcel parcel_of_entry(const queue_entry *entry) {
     return p;
 }
 
+parcel parcel_of_letter(const queue_letter *letter) {
+    parcel p = parcel_of_entry(&letter->entry);
+    p.notes = letter->notes;
+    p.type = slice_take(letter->type, LONGEST_LABEL);
+    p.event_id = slice_take(letter->event_id, LONGEST_LABEL);
+    p.status = letter->status;
+    p.attempts = letter->attempts;
+    return p;
+}
+
 queue_entry parcel_entry(const parcel *p, queue_destination *destination, queue_part *part) {
     *part = (queue_part){p->slot, p->identity, (uint32_t)p->needed, p->within_ms};
     return (queue_entry){.destination = destination,

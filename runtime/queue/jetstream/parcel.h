@@ -43,8 +43,10 @@ typedef struct {
     slice body;
 } parcel;
 
-/* No more than this is added to its texts. */
-enum { PARCEL_OVERHEAD = 200 };
+enum {
+    PARCEL_OVERHEAD = 200, /* No more than this is added to its texts. */
+    LONGEST_LABEL = 1024,  /* Of a retry's reason, and of the type and id that a letter is found by. */
+};
 
 /* At most what parcel_encode writes. */
 size_t parcel_size(const parcel *p);
@@ -55,6 +57,7 @@ void parcel_encode(const parcel *p, buffer *out);
 bool parcel_decode(slice bytes, parcel *p);
 
 parcel parcel_of_entry(const queue_entry *entry);
+parcel parcel_of_letter(const queue_letter *letter);
 
 /* It points to `part`. */
 queue_entry parcel_entry(const parcel *p, queue_destination *destination, queue_part *part);

@@ -7,8 +7,6 @@
 
 #include "queue/jetstream/cluster.h"
 
-enum { LONGEST_LABEL = 1024 }; /* Of a retry's reason, and of the type and id that a letter is found by. */
-
 typedef struct posting posting;
 
 /* One transaction. */
@@ -155,16 +153,6 @@ static void publish_entry(void *context, const queue_entry *entry) {
     p.since_ms = p.due_ms - notice_held_ms(&d->notice, p.committed_ms);
     d->unread_parts += entry->part && d->lease.held;
     publish_parcel(dl, d, parcel_stream(&p), &p, NULL);
-}
-
-static parcel parcel_of_letter(const queue_letter *letter) {
-    parcel p = parcel_of_entry(&letter->entry);
-    p.notes = letter->notes;
-    p.type = slice_take(letter->type, LONGEST_LABEL);
-    p.event_id = slice_take(letter->event_id, LONGEST_LABEL);
-    p.status = letter->status;
-    p.attempts = letter->attempts;
-    return p;
 }
 
 static void publish_letter(deal *dl, const queue_letter *letter) {

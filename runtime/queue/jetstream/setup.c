@@ -2,7 +2,7 @@
 #include "queue/jetstream/blocking.h"
 #include "json/string.h"
 
-enum { CLUSTER_REPLICAS = 3, MOST_TRIES = 40, START_MS = 30000 };
+enum { CLUSTER_REPLICAS = 3, QUIET_TRIES = 4, SILENCE_MS = 15000, START_MS = 30000 };
 
 #define OLDEST_SAFE_SERVER "2.10.27"
 
@@ -73,17 +73,21 @@ static api_answer find_or_create(cluster *c, stream_id stream, unsigned replicas
 }
 
 /* A cluster that has just started, or another node that is making the same stream, needs a moment. */
-static bool may_pass(int64_t code) {
-    return code == JETSTREAM_SILENT || code == JETSTREAM_NOT_READY || code == JETSTREAM_TOO_FEW_SERVERS ||
-           code == JETSTREAM_STREAM_EXISTS;
+static int64_t patience_ms(int64_t code) {
+    if (code == JETSTREAM_SILENT) return SILENCE_MS;
+    bool may_pass =
+        code == JETSTREAM_NOT_READY || code == JETSTREAM_TOO_FEW_SERVERS || code == JETSTREAM_STREAM_EXISTS;
+    return may_pass ? START_MS : 0;
 }
 
 static bool set_up(cluster *c, stream_id stream, unsigned replicas, arena *memory, error *err) {
     const char *name = c->streams[stream].name;
-    int64_t deadline_ms = clock_coarse_ms() + START_MS;
+    int64_t began_ms = clock_coarse_ms();
     api_answer answer = find_or_create(c, stream, replicas, memory);
-    for (int tries = 1; may_pass(answer.code) && tries < MOST_TRIES && clock_coarse_ms() < deadline_ms;
-         tries++) {
+    for (int tries = 1; clock_coarse_ms() - began_ms < patience_ms(answer.code); tries++) {
+        if (tries == QUIET_TRIES)
+            log_write(c->queue.log, LOG_LEVEL_INFO, "waiting for the stream %s: %.*s", name,
+                      SLICE_ARG(answer.cause));
         cluster_pause_ms(AGAIN_MS);
         answer = find_or_create(c, stream, replicas, memory);
     }

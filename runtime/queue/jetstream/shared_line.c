@@ -194,6 +194,8 @@ static void on_pulled(courier_consumer *consumer, pull_end end) {
     line->dry = end != PULL_FULL;
     if (line->watching && !consumer->received) line->last_stored = 0;
     if (end == PULL_FAILED) {
+        log_write(d->cluster->queue.log, LOG_LEVEL_DEBUG, "a pull for \"%s\" failed",
+                  d->destination.name.key.ptr);
         line->created = false;
         rest(d);
     }

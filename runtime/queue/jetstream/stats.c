@@ -54,11 +54,11 @@ static void collect(void *argument) {
 static void find_oldest(cluster *c, entry_stats *s) {
     arena memory = {0};
     for (stream_id stream = 0; stream < STREAM_DEAD && c->queue.healthy; stream++) {
-        stock_item first;
+        stock_reader reader = {stream, s->stats.destination};
         error ignored;
-        if (s->holds[stream] && stock_next(c, stream, s->stats.destination, 1, &memory, &first, &ignored) &&
-            first.sequence && (!s->stats.oldest_ms || first.parcel.committed_ms < s->stats.oldest_ms))
-            s->stats.oldest_ms = first.parcel.committed_ms;
+        if (!s->holds[stream] || !stock_read_page(c, &reader, &memory, &ignored) || !reader.count) continue;
+        int64_t first_ms = reader.page[0].parcel.committed_ms;
+        if (!s->stats.oldest_ms || first_ms < s->stats.oldest_ms) s->stats.oldest_ms = first_ms;
     }
     arena_free(&memory);
 }

@@ -26,16 +26,34 @@ static bool unpack(cluster *c, const stored_message *message, stock_item *item, 
     return item->destination || error_no_memory(err);
 }
 
-bool stock_next(cluster *c, stream_id stream, queue_destination *destination, uint64_t from, arena *memory,
-                stock_item *out, error *err) {
+/* Each request is for the first match from one of a row of numbers on, so together they miss none. */
+bool stock_read_page(cluster *c, stock_reader *reader, arena *memory, error *err) {
     char token[LONGEST_TOKEN + 1] = "*";
-    *out = (stock_item){stream};
-    if (destination && !token_of(destination, token, err)) return false;
-    subject filter = subject_in(&c->streams[stream], "%s.*", token);
-    for (stored_message message; from; from = message.sequence && !out->sequence ? message.sequence + 1 : 0) {
-        if (!cluster_get(c, stream, api_get_next(from, filter.text), memory, &message, err) ||
-            !unpack(c, &message, out, err))
-            return false;
+    if (reader->destination && !token_of(reader->destination, token, err)) return false;
+    subject filter = subject_in(&c->streams[reader->stream], "%s.*", token);
+    size_t width = MIN(2 * reader->count + 1, (size_t)STOCK_STEP);
+    exchange *all = arena_array(memory, width, sizeof *all);
+    api_request *bodies = arena_array(memory, width, sizeof *bodies);
+    if (!all || !bodies) return error_no_memory(err);
+    reader->count = 0;
+    for (bool ended = false; !reader->count && !ended;) {
+        for (size_t i = 0; i < width; i++) {
+            bodies[i] = api_get_next(reader->after + 1 + i, filter.text);
+            all[i] = (exchange){subject_of_api(&c->streams[reader->stream], "STREAM.MSG.GET"),
+                                slice_of(bodies[i].text)};
+        }
+        cluster_exchange(c, all, width, memory);
+        for (size_t i = 0; i < width && !ended; i++) {
+            stored_message message;
+            if (!cluster_take_message(&all[i].answer, memory, &message, err)) return false;
+            ended = !message.sequence;
+            if (message.sequence <= reader->after) continue;
+            reader->after = message.sequence;
+            stock_item *item = &reader->page[reader->count];
+            *item = (stock_item){reader->stream};
+            if (!unpack(c, &message, item, err)) return false;
+            reader->count += item->sequence != 0;
+        }
     }
     return true;
 }

@@ -94,7 +94,7 @@ static void apply_transaction(ledger *l, const queue_transaction *t) {
         }
     }
     for (const queue_letter *letter = t->letters; letter; letter = letter->next)
-        letters_add(l, letter);
+        letters_add(l, letter, l->now_ms);
     if (!t->mark.len) return;
     STORE(l, put_mark, t->mark, time_after(l->now_ms, t->mark_ms));
     l->new_marks++;

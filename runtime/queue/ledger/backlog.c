@@ -108,16 +108,7 @@ bool ledger_peek(queue *q, queue_destination *destination, size_t max_count,
     return ledger_run_job(q, &p.job, err);
 }
 
-/* ---- Moving and purging ---- */
-
-typedef struct {
-    ledger_job job;
-    account *from;
-    account *to;   /* NULL to discard. */
-    int64_t after; /* The last row that was dealt with. */
-    int64_t up_to; /* Later entries stay, or a steady flow would keep the job from ending. */
-    uint64_t saved, count;
-} clearing;
+/* ---- Taking it all ---- */
 
 static ticket *take_member_before(ledger *l, account *a, int64_t id) {
     line_fill(l, a);
@@ -129,13 +120,44 @@ static ticket *take_member_before(ledger *l, account *a, int64_t id) {
     return member;
 }
 
-static void clear_away(ledger *l, clearing *c, ticket *t, bool closed_group) {
+void backlog_walk_step(ledger *l, ledger_job *job) {
+    backlog_walk *walk = CONTAINER_OF(job, backlog_walk, job);
+    account *a = walk->from;
+    if (!walk->up_to) walk->up_to = id_make(a->number, a->counts.last_sequence);
+    stored_row row = next_row(l, a, walk->after);
+    for (size_t count = 0, bytes = 0; count < STEP_COUNT && bytes < STEP_BYTES; count++) {
+        ticket *t = take_member_before(l, a, MIN(row.id, walk->up_to + 1));
+        if (t) {
+            bytes += t->bytes;
+            walk->take(l, walk, t, NULL);
+            continue;
+        }
+        if (row.id > walk->up_to || l->store->failed) return;
+        walk->after = row.id;
+        if (row.kind != ROW_PART && !rows_is_fetched(l, row.id)) t = rows_take(l, a, &row);
+        if (t) walk->take(l, walk, t, &row);
+        bytes += row.bytes;
+        row = next_row(l, a, walk->after);
+    }
+    job->more = true;
+}
+
+/* ---- Moving and purging ---- */
+
+typedef struct {
+    backlog_walk walk;
+    account *to; /* NULL to discard. */
+    uint64_t saved, count;
+} clearing;
+
+static void clear_away(ledger *l, backlog_walk *walk, ticket *t, const stored_row *row) {
+    clearing *c = CONTAINER_OF(walk, clearing, walk);
     for (const queue_entry *entry = &t->item.entry; entry; entry = entry->next) {
         if (c->to) ledger_append(l, c->to, entry);
         c->count++;
     }
     stored_row group;
-    if (c->to && closed_group && groups_find_open(l, c->to, t->item.entry.key, &group))
+    if (c->to && row && row->kind == ROW_GROUP && groups_find_open(l, c->to, t->item.entry.key, &group))
         groups_close(l, c->to, &group);
     t->settler = BY_OPERATOR;
     t->end = c->to ? END_UNCOUNTED : END_DROPPED;
@@ -143,31 +165,14 @@ static void clear_away(ledger *l, clearing *c, ticket *t, bool closed_group) {
 }
 
 static void clearing_step(ledger *l, ledger_job *job) {
-    clearing *c = CONTAINER_OF(job, clearing, job);
-    account *a = c->from;
-    if (!c->up_to) c->up_to = id_make(a->number, a->counts.last_sequence);
+    clearing *c = CONTAINER_OF(job, clearing, walk.job);
     c->saved = c->count;
-    stored_row row = next_row(l, a, c->after);
-    for (size_t count = 0, bytes = 0; count < STEP_COUNT && bytes < STEP_BYTES; count++) {
-        ticket *t = take_member_before(l, a, MIN(row.id, c->up_to + 1));
-        if (t) {
-            bytes += t->bytes;
-            clear_away(l, c, t, false);
-            continue;
-        }
-        if (row.id > c->up_to || l->store->failed) return;
-        c->after = row.id;
-        if (row.kind != ROW_PART && !rows_is_fetched(l, row.id)) t = rows_take(l, a, &row);
-        if (t) clear_away(l, c, t, row.kind == ROW_GROUP);
-        bytes += row.bytes;
-        row = next_row(l, a, c->after);
-    }
-    job->more = true;
+    backlog_walk_step(l, job);
 }
 
 static bool clear(queue *q, account *from, account *to, uint64_t *count, error *err) {
-    clearing c = {{.step = clearing_step, .changes = true}, from, to};
-    bool succeeded = ledger_run_job(q, &c.job, err);
+    clearing c = {{{.step = clearing_step, .changes = true}, from, clear_away}, to};
+    bool succeeded = ledger_run_job(q, &c.walk.job, err);
     *count = succeeded ? c.count : c.saved;
     return succeeded;
 }

@@ -197,9 +197,29 @@ bool ledger_peek(queue *q, queue_destination *destination, size_t max_count,
 bool ledger_move(queue *q, queue_destination *from, queue_destination *to, uint64_t *count, error *err);
 bool ledger_purge(queue *q, queue_destination *destination, uint64_t *count, error *err);
 
+bool ledger_export(queue *q, queue_destination *destination, queue_receiver *receive, void *context,
+                   error *err);
+bool ledger_import(queue *q, queue_destination *destination, const queue_waiting *entries, size_t count,
+                   error *err);
+bool ledger_import_letters(queue *q, const queue_stored_letter *letters, size_t count, error *err);
+
+/* ---- backlog.c ---- */
+
+/* A job that fetches a backlog by age, due or not, but for what is fetched already. */
+typedef struct backlog_walk {
+    ledger_job job;
+    account *from;
+    /* `row` is NULL for a member of a run. A group's has no valid slices. */
+    void (*take)(ledger *l, struct backlog_walk *walk, ticket *t, const stored_row *row);
+    int64_t after; /* The last row that was dealt with. */
+    int64_t up_to; /* Later entries stay, or a steady flow would keep the job from ending. */
+} backlog_walk;
+
+void backlog_walk_step(ledger *l, ledger_job *job);
+
 /* ---- letters.c ---- */
 
-void letters_add(ledger *l, const queue_letter *letter);
+void letters_add(ledger *l, const queue_letter *letter, int64_t died_ms);
 
 /* For any thread. */
 bool letters_move(queue *q, account *from, account *to, error *err);

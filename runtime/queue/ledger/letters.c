@@ -14,12 +14,12 @@ static void count_out(ledger *l, account *a, uint64_t bytes) {
     a->counts.bytes -= MIN(a->counts.bytes, bytes);
 }
 
-void letters_add(ledger *l, const queue_letter *letter) {
+void letters_add(ledger *l, const queue_letter *letter, int64_t died_ms) {
     const queue_entry *entry = &letter->entry;
     account *a = account_of(entry->destination);
     count_in(l, a, entry->body.len);
     stored_letter stored = {.destination = a->number,
-                            .died_ms = l->now_ms,
+                            .died_ms = died_ms,
                             .bytes = entry->body.len,
                             .key = entry->key,
                             .blob = entry->blob,

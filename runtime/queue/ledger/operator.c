@@ -136,6 +136,9 @@ const queue_admin_table LEDGER_ADMIN = {
     .visit_letters = letters_visit,
     .replay_letters = letters_replay,
     .purge_letters = letters_purge,
+    .export = ledger_export,
+    .import = ledger_import,
+    .import_letters = ledger_import_letters,
     .blob_last_named = blob_last_named,
     .forget_blobs = forget_blobs,
 };

@@ -1,0 +1,126 @@
+/* Backlogs and letters on their way to another queue, or from one. */
+#include <stdlib.h>
+
+#include "queue/ledger/internal.h"
+
+/* ---- Out ---- */
+
+typedef struct {
+    backlog_walk walk;
+    ledger_job removal;
+    ticket_list taken;
+    queue_waiting *step;
+    size_t count, capacity;
+    arena reasons;
+} shipment;
+
+/* A part goes with the state of its group, and so with the time when that opened. */
+static void load(ledger *l, backlog_walk *walk, ticket *t, const stored_row *row) {
+    shipment *s = CONTAINER_OF(walk, shipment, walk);
+    ticket_list_add(&s->taken, t);
+    queue_waiting state = {.committed_ms = row ? row->committed_ms : t->run->committed_ms};
+    if (row && !t->item.entry.part) {
+        state.due_ms = row->outage ? 0 : row->due_ms;
+        state.attempts = row->attempts;
+        state.reason = arena_copy(&s->reasons, row->reason);
+        if (!state.reason.ptr) store_fail_for_memory(l->store);
+    }
+    for (const queue_entry *entry = &t->item.entry; entry; entry = entry->next) {
+        state.entry = *entry;
+        if (array_reserve(&s->step, &s->capacity, s->count + 1, sizeof *s->step))
+            s->step[s->count++] = state;
+        else
+            store_fail_for_memory(l->store);
+    }
+}
+
+static void remove_taken(ledger *l, ledger_job *job) {
+    shipment *s = CONTAINER_OF(job, shipment, removal);
+    for (ticket *t = s->taken.first, *next; t; t = next) {
+        next = t->next;
+        t->settler = BY_OPERATOR;
+        t->end = END_UNCOUNTED;
+        ledger_settle(l, t);
+    }
+    s->taken = (ticket_list){0};
+}
+
+static void give_back_taken(ledger *l, shipment *s) {
+    ledger_lock(l);
+    for (ticket *t = s->taken.first, *next; t; t = next) {
+        next = t->next;
+        ledger_give_back(l, t);
+    }
+    ledger_unlock(l);
+}
+
+bool ledger_export(queue *q, queue_destination *destination, queue_receiver *receive, void *context,
+                   error *err) {
+    ledger *l = ledger_of(q);
+    shipment s = {{{.step = backlog_walk_step, .changes = true, .more = true}, account_of(destination), load},
+                  {.step = remove_taken, .changes = true}};
+    bool ok = true;
+    while (ok && s.walk.job.more) {
+        s.count = 0;
+        arena_reset(&s.reasons);
+        ok = l->run_step(l, &s.walk.job, err) &&
+             (!s.count || (receive(context, s.step, s.count, err) && ledger_run_job(q, &s.removal, err)));
+    }
+    give_back_taken(l, &s);
+    free(s.step);
+    arena_free(&s.reasons);
+    return ok;
+}
+
+/* ---- In ---- */
+
+typedef struct {
+    ledger_job job;
+    account *to;
+    const queue_waiting *entries;
+    const queue_stored_letter *letters;
+    size_t count;
+} arrival;
+
+/* As of its own time, so that it finds its group open, however long ago that was. */
+static void import_part(ledger *l, account *a, const queue_waiting *part) {
+    int64_t now_ms = l->now_ms;
+    l->now_ms = MIN(part->committed_ms, now_ms);
+    ledger_append(l, a, &part->entry);
+    l->now_ms = now_ms;
+}
+
+static void import_entry(ledger *l, account *a, const queue_waiting *waiting) {
+    queue_entry entry = waiting->entry;
+    entry.delay_ms = queue_import_delay_ms(waiting, l->now_ms);
+    ledger_append(l, a, &entry);
+    stored_row row;
+    if (!waiting->attempts || !rows_get(l, id_make(a->number, a->counts.last_sequence), &row)) return;
+    row.attempts = row.tries = waiting->attempts;
+    row.reason = waiting->reason;
+    rows_update(l, a, &row);
+}
+
+static void import_entries(ledger *l, ledger_job *job) {
+    const arrival *in = CONTAINER_OF(job, arrival, job);
+    for (const queue_waiting *each = in->entries; each < in->entries + in->count; each++)
+        (each->entry.part ? import_part : import_entry)(l, in->to, each);
+}
+
+bool ledger_import(queue *q, queue_destination *destination, const queue_waiting *entries, size_t count,
+                   error *err) {
+    arrival in = {
+        {.step = import_entries, .changes = true}, account_of(destination), entries, .count = count};
+    return ledger_run_job(q, &in.job, err);
+}
+
+static void import_letters(ledger *l, ledger_job *job) {
+    const arrival *in = CONTAINER_OF(job, arrival, job);
+    for (size_t i = 0; i < in->count; i++)
+        letters_add(l, &in->letters[i].letter, in->letters[i].died_ms);
+}
+
+bool ledger_import_letters(queue *q, const queue_stored_letter *letters, size_t count, error *err) {
+    arrival in = {{.step = import_letters, .changes = true}, .letters = letters, .count = count};
+    return ledger_run_job(q, &in.job, err);
+}

@@ -1,0 +1,18 @@
+/* Moves all that one queue holds to another: backlogs, dead letters and pauses. It blocks.
+ *
+ * Each step is stored in the new queue before it leaves the old one. So whatever ends a migration, nothing is
+ * lost, and another goes on from there. Only a crash or a failure between the two repeats that step. */
+#pragma once
+
+#include "queue/admin.h"
+
+typedef struct migration {
+    queue *from, *to; /* Nobody else uses `from`. */
+    /* Called before each step. Failing ends the migration there. */
+    bool (*proceed)(struct migration *, error *err);
+
+    uint64_t total;            /* Entries and letters at the start. */
+    uint64_t entries, letters; /* Moved so far. */
+} migration;
+
+bool migration_run(migration *m, error *err);
