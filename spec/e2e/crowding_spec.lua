@@ -149,7 +149,8 @@ describe("work that had to wait for its turn", function()
       local seen, count = {}, 0
       for _, list in ipairs { out.accepted, triage.accepted } do
         for _, event in ipairs(list) do
-          seen[event.id], count = true, count + (seen[event.id] and 0 or 1)
+          if not seen[event.id] then count = count + 1 end
+          seen[event.id] = true
         end
       end
       return count == 20
