@@ -3,6 +3,7 @@
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/file.h"
 
@@ -32,10 +33,19 @@ void unit_read_shared(const char *path, buffer *out) {
     if (!file_read(full, SIZE_MAX, out, &err)) unit_skip_without(full);
 }
 
-unit_folder unit_folder_make(void) {
-    unit_folder folder = {"/tmp/weir-unit-XXXXXX"};
+static unit_folder make_folder_in(const char *parent) {
+    unit_folder folder;
+    snprintf(folder.path, sizeof folder.path, "%s/weir-unit-XXXXXX", parent);
     assert_non_null(mkdtemp(folder.path));
     return folder;
+}
+
+unit_folder unit_folder_make(void) {
+    return make_folder_in("/tmp");
+}
+
+unit_folder unit_folder_make_in_memory(void) {
+    return make_folder_in(access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp");
 }
 
 void unit_folder_write(const unit_folder *folder, const char *name, const char *text) {

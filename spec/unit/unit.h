@@ -33,6 +33,9 @@ typedef struct {
 
 unit_folder unit_folder_make(void);
 
+/* Where syncs cost nothing, if the system has such a place. For small files. */
+unit_folder unit_folder_make_in_memory(void);
+
 /* Writes a file below it, and the folders that lead there. */
 void unit_folder_write(const unit_folder *folder, const char *name, const char *text);
 

@@ -38,9 +38,9 @@ TEST(what_is_no_ordinary_file_is_refused) {
 }
 
 TEST(a_directory_is_made_private_with_its_parents) {
-    char root[] = "/tmp/weir-file-XXXXXX", path[64];
-    assert_non_null(mkdtemp(root));
-    snprintf(path, sizeof path, "%s/a//b/", root);
+    unit_folder root = unit_folder_make();
+    char path[128];
+    snprintf(path, sizeof path, "%s/a//b/", root.path);
     error err;
     assert_true(file_make_directory(path, &err));
     assert_true(file_make_directory(path, &err));
@@ -48,9 +48,7 @@ TEST(a_directory_is_made_private_with_its_parents) {
     struct stat status;
     assert_int_equal(stat(path, &status), 0);
     assert_int_equal(status.st_mode & 0777, 0700);
-    assert_int_equal(rmdir(path), 0);
-    snprintf(path, sizeof path, "%s/a", root);
-    assert_true(rmdir(path) == 0 && rmdir(root) == 0);
+    unit_folder_remove(root.path);
 }
 
 TEST(a_file_in_a_directorys_way_is_named) {

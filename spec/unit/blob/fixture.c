@@ -1,9 +1,5 @@
 #include "fixture.h"
 
-#include <ftw.h>
-#include <stdio.h>
-#include <stdlib.h>
-
 fixture_state fixture;
 
 static int resolve_to_loopback(const char *host, const char *port, const struct addrinfo *hints,
@@ -20,29 +16,19 @@ void fixture_set_url(const char *url) {
 int fixture_setup(void **state) {
     (void)state;
     fixture = (fixture_state){
-        .data_dir = "/tmp/weir-blobs-XXXXXX",
+        .data_dir = unit_folder_make(),
         .store = {.name = SLICE("large"), .kind = BLOB_DIRECTORY, .ttl_ms = HOUR_MS, .dir = SLICE("blobs")},
     };
-    assert_non_null(mkdtemp(fixture.data_dir));
     assert_int_equal(uv_loop_init(&fixture.uv), 0);
     loop *l = loop_create(&fixture.uv, &fixture.err);
     fixture.context = (blob_context){
         .loop = l,
         .client = http_client_create(l, &(http_client_options){.resolve = resolve_to_loopback}, &fixture.err),
         .disk = task_thread_create("disk", &fixture.err),
-        .data_dir = fixture.data_dir,
+        .data_dir = fixture.data_dir.path,
     };
     fixture_set_url("https://gw.test/blobs/large");
     return 0;
-}
-
-static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
-void fixture_remove_tree(const char *path) {
-    assert_int_equal(nftw(path, remove_one, 16, FTW_DEPTH | FTW_PHYS), 0);
 }
 
 int fixture_teardown(void **state) {
@@ -57,7 +43,7 @@ int fixture_teardown(void **state) {
     url_free(&fixture.store.url);
     buffer_free(&fixture.reference);
     buffer_free(&fixture.bytes);
-    fixture_remove_tree(fixture.data_dir);
+    unit_folder_remove(fixture.data_dir.path);
     return 0;
 }
 

@@ -11,7 +11,7 @@ enum { HOUR_MS = 3600 * 1000 };
 typedef struct {
     uv_loop_t uv;
     blob_context context;
-    char data_dir[64];
+    unit_folder data_dir;
     blob_store store; /* A directory, "blobs", at first. */
     buffer reference;
     buffer bytes; /* Of the last get. */
@@ -34,5 +34,3 @@ const char *fixture_new_reference(int64_t now_ms);
 /* These run the loop until the transfer ends. */
 bool fixture_put(const char *reference, slice bytes);
 bool fixture_get(const char *reference, size_t max_bytes);
-
-void fixture_remove_tree(const char *path);

@@ -18,9 +18,9 @@ enum { NOT_INSTALLED = 127, STARTUP_TRIES = 1200, STARTUP_PAUSE_US = 50000 };
 static struct {
     pid_t pid;
     int port;
-    char directory[32];
+    unit_folder directory;
     bool ready, missing;
-} minio = {.directory = "/tmp/weir-minio-XXXXXX"};
+} minio;
 
 static int free_port(void) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
@@ -42,9 +42,9 @@ static void become_minio(void) {
     setenv("MINIO_DOMAIN", "s3.test", 1);
     setenv("MINIO_UPDATE", "off", 1);
     setenv("MINIO_BROWSER", "off", 1);
-    setenv("HOME", minio.directory, 1);
-    char data[64];
-    snprintf(data, sizeof data, "%s/data", minio.directory);
+    setenv("HOME", minio.directory.path, 1);
+    char data[128];
+    snprintf(data, sizeof data, "%s/data", minio.directory.path);
     dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO);
     execlp(program ? program : "minio", "minio", "server", "--quiet", "--address", address, data,
            (char *)NULL);
@@ -53,7 +53,7 @@ static void become_minio(void) {
 
 static int start_minio(void **state) {
     (void)state;
-    assert_non_null(mkdtemp(minio.directory));
+    minio.directory = unit_folder_make();
     minio.port = free_port();
     minio.pid = fork();
     assert_true(minio.pid >= 0);
@@ -67,7 +67,7 @@ static int stop_minio(void **state) {
         kill(minio.pid, SIGKILL);
         waitpid(minio.pid, NULL, 0);
     }
-    fixture_remove_tree(minio.directory);
+    unit_folder_remove(minio.directory.path);
     return 0;
 }
 

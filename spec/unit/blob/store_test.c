@@ -7,7 +7,7 @@
 
 static const char *path_of(const char *name) {
     static char path[256];
-    snprintf(path, sizeof path, "%s/blobs/%s", fixture.data_dir, name);
+    snprintf(path, sizeof path, "%s/blobs/%s", fixture.data_dir.path, name);
     return path;
 }
 
@@ -78,7 +78,7 @@ TEST(blobs_are_private_files_with_names_that_differ) {
 
 TEST(a_directory_that_cannot_be_written_is_worth_another_try) {
     char path[128];
-    snprintf(path, sizeof path, "%s/blobs", fixture.data_dir);
+    snprintf(path, sizeof path, "%s/blobs", fixture.data_dir.path);
     touch(path);
     assert_false(fixture_put(fixture_new_reference(1), SLICE("x")));
     assert_int_equal(fixture.err.kind, ERROR_UNAVAILABLE);
@@ -226,7 +226,7 @@ static bool named_at(void *when_ms, slice name, int64_t *out, error *err) {
 }
 
 static bool sweep(int64_t now_ms, int64_t named_ms) {
-    return blob_sweep(&fixture.store, fixture.data_dir, now_ms, named_at, &named_ms, &fixture.err);
+    return blob_sweep(&fixture.store, fixture.data_dir.path, now_ms, named_at, &named_ms, &fixture.err);
 }
 
 TEST(a_blob_lives_for_its_ttl_after_it_was_made_and_after_it_was_last_named) {

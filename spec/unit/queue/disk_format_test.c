@@ -13,7 +13,7 @@ typedef struct {
 
 static path path_of(const rig *r, const char *name) {
     path p;
-    snprintf(p.text, sizeof p.text, "%s/%s", r->folder, name);
+    snprintf(p.text, sizeof p.text, "%s/%s", r->folder.path, name);
     return p;
 }
 
@@ -61,7 +61,7 @@ static void assert_refused_untouched(rig *r, const char *reason) {
 }
 
 RIG_TEST(the_files_are_private_and_name_their_format) {
-    assert_true(disk_queue_exists(r->folder));
+    assert_true(disk_queue_exists(r->folder.path));
     assert_false(disk_queue_exists(path_of(r, "elsewhere").text));
     rig_append(r, r->a, "1");
     const char *names[] = {"queue.db", "queue.db-wal", "queue.db-ballast"};
@@ -81,7 +81,7 @@ RIG_TEST(the_files_are_private_and_name_their_format) {
 
 RIG_TEST(a_database_that_is_open_cannot_be_opened_again) {
     error err;
-    assert_null(queue_open(&(queue_options){.kind = "disk", .data_dir = r->folder}, &err));
+    assert_null(queue_open(&(queue_options){.kind = "disk", .data_dir = r->folder.path}, &err));
     assert_contains(err.message, "in use");
     assert_int_equal(rig_append(r, r->a, "1"), QUEUE_STORED);
 }

@@ -22,7 +22,7 @@ TEST(a_queue_that_cannot_be_used_is_refused_without_repeating_its_password) {
 
 RIG_TEST(a_data_directory_is_private_and_has_one_holder) {
     char path[300], pid[32];
-    snprintf(path, sizeof path, "%s/new/data", r->folder);
+    snprintf(path, sizeof path, "%s/new/data", r->folder.path);
     snprintf(pid, sizeof pid, "(pid %ld)", (long)getpid());
     bool in_use;
     error err;
@@ -37,7 +37,7 @@ RIG_TEST(a_data_directory_is_private_and_has_one_holder) {
     assert_int_equal(close(fd), 0);
     assert_int_equal(close(data_dir_lock(path, &in_use, &err)), 0);
 
-    snprintf(path, sizeof path, "%s/new/data/lock", r->folder);
+    snprintf(path, sizeof path, "%s/new/data/lock", r->folder.path);
     assert_int_equal(data_dir_lock(path, &in_use, &err), -1);
     assert_false(in_use);
 }

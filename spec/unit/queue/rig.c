@@ -1,6 +1,5 @@
 #include "rig.h"
 
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -38,7 +37,7 @@ bool rig_logged(rig *r, const char *part) {
 }
 
 bool rig_open(rig *r, error *err) {
-    queue_options options = {.data_dir = r->folder, .clock = loop_clock(r->loop), .log = r->log};
+    queue_options options = {.data_dir = r->folder.path, .clock = loop_clock(r->loop), .log = r->log};
     r->q = r->backend->open(r, &options, err);
     if (!r->q) return false;
     r->a = queue_destination_named(r->q, SLICE("a"));
@@ -59,11 +58,8 @@ rig *rig_create(const rig_backend *backend, void *context) {
     r->context = context;
     r->clock.now_ms = INT64_C(1767225600000);
     pthread_mutex_init(&r->log_lock, NULL);
-    const char *temporary = getenv("TMPDIR");
     /* No test can tell a real sync from none, and thousands of them are slow. */
-    if (!temporary) temporary = access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp";
-    snprintf(r->folder, sizeof r->folder, "%s/weir-queue-XXXXXX", temporary);
-    assert_non_null(mkdtemp(r->folder));
+    r->folder = unit_folder_make_in_memory();
 
     error err;
     r->loop = loop_create_virtual(&r->clock, &err);
@@ -72,18 +68,11 @@ rig *rig_create(const rig_backend *backend, void *context) {
     return r;
 }
 
-static int remove_path(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status;
-    (void)kind;
-    (void)place;
-    return remove(path);
-}
-
 void rig_free(rig *r) {
     rig_close(r);
     loop_close(r->loop);
     logger_free(r->log);
-    nftw(r->folder, remove_path, 8, FTW_DEPTH | FTW_PHYS);
+    unit_folder_remove(r->folder.path);
     buffer_free(&r->text);
     buffer_free(&r->logged);
     pthread_mutex_destroy(&r->log_lock);

@@ -22,7 +22,7 @@ extern const rig_backend RIG_MEMORY, RIG_DISK;
 struct rig {
     const rig_backend *backend;
     void *context; /* For `open`. */
-    char folder[256];
+    unit_folder folder;
     virtual_clock clock;
     loop *loop;
     logger *log;
