@@ -19,7 +19,7 @@ packages_of() {
     bench) echo wrk nginx libnginx-mod-http-lua util-linux valgrind ;;
     install) echo g++ python3 dpkg-dev file git groff-base ;;
     promtool) command -v promtool >/dev/null || echo prometheus ;;
-    clang) echo clang libclang-rt-dev ;;
+    clang) echo clang libclang-rt-dev llvm ;; # llvm names the functions in a sanitizer's report.
     lint) echo git clang-format clang-tidy lua-check shellcheck ;;
     node) command -v npm >/dev/null || echo nodejs npm ;;
     *) fail "no group of packages is named $1" ;;
