@@ -112,7 +112,7 @@ describe("a sync", function()
   it("that fails once is not made good by trying it again", function()
     send("first"):expect(202)
     server:drain()
-    t.sleep(0.3) -- The delivery's own sync.
+    server:wait_for_save()
     order "fail-a-sync"
     send("second"):expect(503)
     out:stop()

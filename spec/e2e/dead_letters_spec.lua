@@ -120,7 +120,7 @@ describe("a stored dead letter", function()
     server:batch(t.events(100)):expect(202)
     server:wait_for_counts("out", { dead = 100 })
     server:wait_for_counts("other", { delivered = 100 })
-    t.sleep(0.15) -- Deliveries are written within 100 ms.
+    server:wait_for_save()
     server:kill()
     assert.equal(0, server:start({ env = { TOKEN = "fresh" } }):cli("dlq", "replay", "--all").code)
     server:wait_for_counts("out", { backlog = 0, delivered = 100, dead = 0 })

@@ -12,10 +12,6 @@ local function start(script, options, body)
   return t.start(pipeline, { env = { OUT = out }, flags = { queue = "disk" } }), out
 end
 
-local function wait_for_retries(server, count)
-  server:wait_for_counts("out", { retries = count, in_flight = 0 })
-end
-
 describe("the data directory", function()
   it("is weir-data, with the disk queue, when no flag says otherwise", function()
     local server = t.start(
@@ -103,15 +99,22 @@ describe("across a restart", function()
   end)
 
   it("an event keeps its attempts and its due time", function()
-    local server, out = start(500, 'retry = { attempts = 3, base = "1s", cap = "1s", jitter = false }')
+    local retry = 'timeout = "5m", retry = { attempts = 3, base = "1s", cap = "1s", jitter = false }'
+    local server, out = start({ 500, 500, { hang = true } }, retry)
     server:binary():expect(202)
-    wait_for_retries(server, 1)
+    out:wait_for(1)
     server:restart()
-    wait_for_retries(server, 1)
-    t.sleep(0.15) -- The retry's commit.
+    out:wait_for(2)
+    t.wait_until("the second failure", function()
+      return server:status().sinks.out.in_flight == 0 or #out.requests > 2
+    end)
+    server:wait_for_save()
     server:kill()
+    -- On a slow machine the kill cuts the third attempt short, and that one does not count.
+    local cut_short = #out.requests - 2
+    out:respond(500)
     server:start():wait_for_counts("out", { dead = 1 })
-    assert.same({ 3, 3 }, { #out.requests, server:dead_letters()[1].attempts })
+    assert.same({ 3 + cut_short, 3 }, { #out.requests, server:dead_letters()[1].attempts })
     for i = 1, 2 do
       assert.is_true(out.requests[i + 1].time - out.requests[i].time > 0.98)
     end

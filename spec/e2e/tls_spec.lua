@@ -111,7 +111,7 @@ describe("with TLS", function()
         url = url, tls = tls, method = "GET", retry = { attempts = 1 }, dead_letter = { to = dead },
         on_failure = function(_, fail) return weir.dead { outcome = fail.error } end,
       })
-      local service = weir.service("service", { url = url, tls = tls })
+      local service = weir.service("service", { url = url, tls = tls, timeout = "1m" })
       local blobs = weir.blobs("blobs", { url = url, tls = tls })
       weir.on("sink", sink)
       weir.on("service", function()

@@ -174,6 +174,13 @@ function Server:drain()
   end)
 end
 
+---Waits until the outcomes of deliveries so far are on disk. They are due there within 100 ms, and the
+---storage thread writes what is due before it lists dead letters, however late a busy machine runs it.
+function Server:wait_for_save()
+  wait.sleep(0.15)
+  self:dead_letters()
+end
+
 ---The lines of `weir dlq list --json`, with these further arguments, decoded.
 function Server:dead_letters(...)
   local result, letters = self:cli("dlq", "list", "--json", ...), {}

@@ -4,8 +4,9 @@ local uv = require "luv"
 
 local wait = {}
 
--- Only a failing test waits this long, so it can be generous to a busy machine.
+-- Only a failing test waits this long. It is multiplied by how many processes compete for each core.
 local PATIENCE = tonumber(os.getenv "WEIR_TEST_PATIENCE") or 40
+local CORES = math.max(1, #(uv.cpu_info() or {}))
 
 local tick = uv.new_timer()
 local failure
@@ -46,7 +47,7 @@ end
 ---@param seconds? number
 ---@return T
 function wait.until_true(what, condition, seconds)
-  local deadline = wait.now() + (seconds or PATIENCE)
+  local deadline = wait.now() + (seconds or PATIENCE * math.max(1, uv.loadavg() / CORES))
   while true do
     local value = condition()
     if value then return value end
