@@ -9,38 +9,38 @@ enum { MEMBERS_AT_ONCE = 32, EVENTS_AT_ONCE = 256 };
 
 /* The member that holds the data. What it means is known only once all attributes are. */
 typedef struct {
-    json_value value;
-    slice spelling;
+    slice value, spelling;
+    const json_notes *notes;
     bool base64;
 } data_member;
 
-static bool take_data(event *ev, data_member *data, data_member given, error *err) {
-    if (!data->value.text.len) {
-        *data = given;
+static bool take_data(event *ev, data_member *data, slice value, slice spelling, bool base64, error *err) {
+    if (!data->value.len) {
+        *data = (data_member){value, spelling, data->notes, base64};
         ev->data.place = ev->attributes.count;
         return true;
     }
     ev->spelling = (slice){0};
-    if (data->base64 != given.base64)
+    if (data->base64 != base64)
         return error_set(err, ERROR_INVALID, "an event cannot have both data and data_base64");
-    return slice_equal(data->value.text, given.value.text) ||
+    return slice_equal(data->value, value) ||
            error_set(err, ERROR_INVALID, "\"%s\" is given twice, with different values",
-                     given.base64 ? "data_base64" : "data");
+                     base64 ? "data_base64" : "data");
 }
 
-static bool take_attribute(event *ev, name_kind kind, slice name, slice spelling, json_value value,
+static bool take_attribute(event *ev, name_kind kind, slice name, slice spelling, slice value,
                            error *err) {
-    event_attribute attribute;
-    json_type type = json_type_of(value);
+    json_type type = json_type_of_text(value);
     if (LIKELY(type == JSON_STRING)) {
-        attribute = (event_attribute){
-            .name = name, .text = json_string_value(value.text, ev->arena), .type = ATTRIBUTE_STRING};
-        if (!attribute.text.ptr) return error_no_memory(err);
-    } else if (name_kind_is_core(kind)) {
+        slice text = json_string_value(value, ev->arena);
+        return text.ptr ? table_receive_string(ev, kind, name, text, spelling, err) : error_no_memory(err);
+    }
+    event_attribute attribute;
+    if (name_kind_is_core(kind)) {
         return error_set(err, ERROR_INVALID, "%.*s must be a string, not %s", SLICE_ARG(name),
                          json_type_name(type));
     } else if (type == JSON_NUMBER) {
-        attribute = attribute_of_number(name, value.text);
+        attribute = attribute_of_number(name, value);
         if (attribute.type == ATTRIBUTE_STRING) ev->spelling = spelling = (slice){0};
     } else if (type == JSON_TRUE || type == JSON_FALSE) {
         attribute = attribute_of_boolean(name, type == JSON_TRUE);
@@ -63,20 +63,20 @@ static bool read_odd_name(event *ev, slice key, slice *name, slice *spelling, er
            event_check_name(given, err);
 }
 
-static bool take_member(event *ev, data_member *data, slice key, json_value value, error *err) {
+static bool take_member(event *ev, data_member *data, slice key, slice value, error *err) {
     slice name = json_string_inside(key);
-    slice spelling = {key.ptr, (size_t)(value.text.ptr - key.ptr) + value.text.len};
+    slice spelling = {key.ptr, (size_t)(value.ptr - key.ptr) + value.len};
     name_kind kind = name_kind_of(name);
     if (kind == NAME_OTHER && UNLIKELY(!name_is_well_formed(name))) {
         if (!read_odd_name(ev, key, &name, &spelling, err)) return false;
         kind = name_kind_of(name);
     }
-    if (kind != NAME_DATA && json_type_of(value) == JSON_NULL) {
+    if (kind != NAME_DATA && json_type_of_text(value) == JSON_NULL) {
         ev->spelling = (slice){0};
         return true;
     }
     bool base64 = slice_equal(name, SLICE("data_base64"));
-    if (kind == NAME_DATA || base64) return take_data(ev, data, (data_member){value, spelling, base64}, err);
+    if (kind == NAME_DATA || base64) return take_data(ev, data, value, spelling, base64, err);
     return take_attribute(ev, kind, name, spelling, value, err);
 }
 
@@ -89,10 +89,10 @@ static bool is_standard_base64(slice text, size_t decoded) {
     return true;
 }
 
-static bool decode_base64(event *ev, json_value value, const char *name, error *err) {
-    if (json_type_of(value) != JSON_STRING)
+static bool decode_base64(event *ev, slice value, const char *name, error *err) {
+    if (json_type_of_text(value) != JSON_STRING)
         return error_set(err, ERROR_INVALID, "%s must be a string of base64", name);
-    slice text = json_string_value(value.text, ev->arena);
+    slice text = json_string_value(value, ev->arena);
     if (!text.ptr) return error_no_memory(err);
     buffer bytes = arena_buffer(ev->arena, text.len / 4 * 3 + 2);
     bool valid = base64_decode(&bytes, text);
@@ -104,7 +104,7 @@ static bool decode_base64(event *ev, json_value value, const char *name, error *
 
 static bool settle_data(event *ev, const data_member *member, bool old_base64, error *err) {
     event_payload *data = &ev->data;
-    if (!member->value.text.len) return true;
+    if (!member->value.len) return true;
     data->present = true;
     data->is_json = media_is_json(ev->content_type);
     if (old_base64 && !member->base64) return decode_base64(ev, member->value, "data", err);
@@ -112,12 +112,12 @@ static bool settle_data(event *ev, const data_member *member, bool old_base64, e
     if (member->base64) return decode_base64(ev, member->value, "data_base64", err);
 
     if (!data->is_json) data->is_json = !event_find(ev, SLICE("datacontenttype"));
-    if (!data->is_json && json_type_of(member->value) == JSON_STRING) {
-        data->bytes = json_string_value(member->value.text, ev->arena);
+    if (!data->is_json && json_type_of_text(member->value) == JSON_STRING) {
+        data->bytes = json_string_value(member->value, ev->arena);
         return data->bytes.ptr || error_no_memory(err);
     }
-    data->bytes = member->value.text;
-    data->notes = member->value.notes;
+    data->bytes = member->value;
+    data->notes = member->notes;
     data->known_valid = true;
     return true;
 }
@@ -126,15 +126,14 @@ static bool read_object(event *ev, json_value object, error *err) {
     if (json_type_of(object) != JSON_OBJECT)
         return error_set(err, ERROR_INVALID, "an event must be a JSON object, not %s",
                          json_type_name(json_type_of(object)));
-    data_member data = {0};
+    data_member data = {.notes = object.notes};
     json_cursor cursor = json_enter(object);
     json_entry members[MEMBERS_AT_ONCE];
     size_t taken = json_take(&cursor, members, COUNT_OF(members));
     if (!table_reserve(ev, taken + json_count_rest(cursor, SIZE_MAX), err)) return false;
     for (; taken; taken = json_take(&cursor, members, COUNT_OF(members))) {
         for (const json_entry *member = members; member < members + taken; member++) {
-            if (!take_member(ev, &data, member->key, (json_value){member->value, object.notes}, err))
-                return false;
+            if (!take_member(ev, &data, member->key, member->value, err)) return false;
         }
     }
     bool old_base64;

@@ -72,11 +72,12 @@ static void show(event *ev, name_kind kind, slice text) {
     if (kind == NAME_CONTENT_TYPE) ev->content_type = text;
 }
 
-static inline bool append(event *ev, const event_attribute *attribute, error *err) {
+static ALWAYS_INLINE bool append(event *ev, const event_attribute *attribute, error *err) {
     attribute_table *table = &ev->attributes;
     if (UNLIKELY(!table->items || table->count >= table->capacity) && !table_reserve(ev, 1, err))
         return false;
-    table->items[table->count++] = *attribute;
+    table->items[table->count++] = (event_attribute){attribute->name, attribute->text, attribute->spelling,
+                                                     attribute->type, attribute->integer};
     table->name_bits |= name_bit(attribute->name);
     if (UNLIKELY(table->index)) *index_slot(table, attribute->name) = table->count;
     return true;
@@ -99,7 +100,7 @@ bool table_remove(event *ev, slice name, error *err) {
     return !old || table_put(ev, &(event_attribute){.name = old->name}, err);
 }
 
-bool table_receive(event *ev, name_kind kind, const event_attribute *attribute, error *err) {
+static ALWAYS_INLINE bool receive(event *ev, name_kind kind, const event_attribute *attribute, error *err) {
     if (!attribute_check(kind, attribute, err)) return false;
     const event_attribute *earlier = table_find(&ev->attributes, attribute->name);
     if (LIKELY(!earlier)) {
@@ -110,6 +111,14 @@ bool table_receive(event *ev, name_kind kind, const event_attribute *attribute, 
     if (earlier->type == attribute->type && slice_equal(earlier->text, attribute->text)) return true;
     return error_set(err, ERROR_INVALID, "\"%.*s\" is given twice, with different values",
                      SLICE_ARG(slice_take(attribute->name, 100)));
+}
+
+bool table_receive(event *ev, name_kind kind, const event_attribute *attribute, error *err) {
+    return receive(ev, kind, attribute, err);
+}
+
+bool table_receive_string(event *ev, name_kind kind, slice name, slice text, slice spelling, error *err) {
+    return receive(ev, kind, &(event_attribute){name, text, spelling, ATTRIBUTE_STRING}, err);
 }
 
 bool attribute_check(name_kind kind, const event_attribute *attribute, error *err) {

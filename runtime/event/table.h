@@ -70,7 +70,7 @@ static inline event_attribute *table_find(const attribute_table *table, slice na
 /* Makes the table the event's own, with room for `more` attributes. */
 bool table_reserve(event *ev, size_t more, error *err);
 
-/* These three borrow the attribute's bytes, and keep the event's public fields up to date. */
+/* These four borrow the attribute's bytes, and keep the event's public fields up to date. */
 
 /* Adds or replaces it, with no checks. */
 bool table_put(event *ev, const event_attribute *attribute, error *err);
@@ -78,6 +78,9 @@ bool table_put(event *ev, const event_attribute *attribute, error *err);
 /* Adds one that a sender gave, whose name is well formed and whose text is UTF-8, if its value suits
  * its name. A repeat with the same value is left out; with another, it is an error. */
 bool table_receive(event *ev, name_kind kind, const event_attribute *attribute, error *err);
+
+/* The same for a string, and quicker. */
+bool table_receive_string(event *ev, name_kind kind, slice name, slice text, slice spelling, error *err);
 
 /* Takes an attribute out, if it is there. */
 bool table_remove(event *ev, slice name, error *err);

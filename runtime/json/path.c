@@ -52,11 +52,3 @@ void json_path_write(buffer *out, json_path path) {
         utf8_add_printable(out, path.steps[i].key);
     }
 }
-
-json_value json_find(json_value root, json_path path) {
-    for (size_t i = 0; i < path.count; i++) {
-        const json_step *step = &path.steps[i];
-        root = step->position ? json_element(root, step->position) : json_member(root, step->key);
-    }
-    return root;
-}

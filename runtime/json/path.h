@@ -25,4 +25,12 @@ bool json_path_parse(slice text, json_step steps[JSON_PATH_MAX], json_path *out,
 void json_path_write(buffer *out, json_path path);
 
 /* The value there, or a missing one. */
-json_value json_find(json_value root, json_path path);
+static inline json_value json_find(json_value root, json_path path) {
+    slice text = root.text;
+    for (size_t i = 0; i < path.count; i++) {
+        const json_step *step = &path.steps[i];
+        text = step->position ? json_element_text(text, root.notes, step->position)
+                              : json_member_text(text, root.notes, i ? NULL : root.outline, step->key);
+    }
+    return (json_value){text, root.notes};
+}

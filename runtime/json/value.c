@@ -51,17 +51,17 @@ static ALWAYS_INLINE void take_container(json_cursor *c) {
     }
 }
 
-json_cursor json_enter(json_value container) {
-    if (!container.text.len || (container.text.ptr[0] | 0x20) != '{') return (json_cursor){0};
-    size_t offset = (size_t)(container.text.ptr - container.notes->text);
-    const json_block *block = &container.notes->blocks[offset / JSON_BLOCK_SIZE];
-    const char *close = container.text.ptr + container.text.len - 1;
+json_cursor json_enter_text(slice container, const json_notes *notes) {
+    if (!container.len || (container.ptr[0] | 0x20) != '{') return (json_cursor){0};
+    size_t offset = (size_t)(container.ptr - notes->text);
+    const json_block *block = &notes->blocks[offset / JSON_BLOCK_SIZE];
+    const char *close = container.ptr + container.len - 1;
     return (json_cursor){
-        .notes = container.notes,
-        .at = skip_space(container.text.ptr + 1) == close ? close : container.text.ptr,
+        .notes = notes,
+        .at = skip_space(container.ptr + 1) == close ? close : container.ptr,
         .close = close,
         .block = block,
-        .block_text = container.text.ptr - offset % JSON_BLOCK_SIZE,
+        .block_text = container.ptr - offset % JSON_BLOCK_SIZE,
         .marks = block->marks & (~UINT64_C(1) << offset % JSON_BLOCK_SIZE),
     };
 }
@@ -128,30 +128,28 @@ static slice find_last(const json_entry *members, size_t count, slice key, slice
     return otherwise;
 }
 
-json_value json_member(json_value object, slice key) {
-    json_value found = {.notes = object.notes};
-    if (json_type_of(object) != JSON_OBJECT) return found;
-    json_outline unkept, *outline = object.outline ? object.outline : &unkept;
-    if (object.outline && outline->count) {
-        found.text = find_last(outline->members, outline->count, key, found.text);
-        return found;
-    }
-    json_cursor cursor = json_enter(object);
+slice json_member_text(slice object, const json_notes *notes, json_outline *outline, slice key) {
+    slice found = {0};
+    if (json_type_of_text(object) != JSON_OBJECT) return found;
+    if (outline && outline->count) return find_last(outline->members, outline->count, key, found);
+    json_outline unkept;
+    if (!outline) outline = &unkept;
+    json_cursor cursor = json_enter_text(object, notes);
     size_t count = 0;
     while (cursor.at != cursor.close) {
         size_t taken = json_take(&cursor, outline->members, COUNT_OF(outline->members));
-        found.text = find_last(outline->members, taken, key, found.text);
+        found = find_last(outline->members, taken, key, found);
         count += taken;
     }
     outline->count = count <= COUNT_OF(outline->members) ? count : 0;
     return found;
 }
 
-json_value json_element(json_value array, size_t position) {
-    if (json_type_of(array) != JSON_ARRAY) return (json_value){0};
-    json_cursor c = json_enter(array);
+slice json_element_text(slice array, const json_notes *notes, size_t position) {
+    if (json_type_of_text(array) != JSON_ARRAY) return (slice){0};
+    json_cursor c = json_enter_text(array, notes);
     for (slice key, text; position && step(&c, false, &key, &text);) {
-        if (--position == 0) return (json_value){text, c.notes};
+        if (--position == 0) return text;
     }
-    return (json_value){0};
+    return (slice){0};
 }

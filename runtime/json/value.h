@@ -14,9 +14,9 @@ typedef enum {
     JSON_OBJECT,
 } json_type;
 
-static inline json_type json_type_of(json_value value) {
-    if (!value.text.len) return JSON_MISSING;
-    switch (value.text.ptr[0]) {
+static inline json_type json_type_of_text(slice text) {
+    if (!text.len) return JSON_MISSING;
+    switch (text.ptr[0]) {
     case '"':
         return JSON_STRING;
     case '{':
@@ -32,6 +32,10 @@ static inline json_type json_type_of(json_value value) {
     default:
         return JSON_NUMBER;
     }
+}
+
+static inline json_type json_type_of(json_value value) {
+    return json_type_of_text(value.text);
 }
 
 /* "a string", "an array", "null" and so on, for messages. */
@@ -51,8 +55,14 @@ typedef struct {
     slice key, value;
 } json_entry;
 
+/* The functions that end in `_text` take a value apart, so that it travels in registers. A whole one is
+ * copied in wide moves, which must wait for the narrow stores that made it. */
+json_cursor json_enter_text(slice container, const json_notes *notes);
+
 /* Before the first member or element. Any other value has none. */
-json_cursor json_enter(json_value container);
+static inline json_cursor json_enter(json_value container) {
+    return json_enter_text(container.text, container.notes);
+}
 
 /* Steps to the next member or element, or returns false at the end. `key`, which may be NULL, gets a
  * member's key as it is spelled, with its quotes (see json/string.h), and is empty in an array.
@@ -75,8 +85,15 @@ typedef struct json_outline {
     json_entry members[32];
 } json_outline;
 
+slice json_member_text(slice object, const json_notes *notes, json_outline *outline, slice key);
+slice json_element_text(slice array, const json_notes *notes, size_t position);
+
 /* The last member whose key has this value, or a missing one. */
-json_value json_member(json_value object, slice key);
+static inline json_value json_member(json_value object, slice key) {
+    return (json_value){json_member_text(object.text, object.notes, object.outline, key), object.notes};
+}
 
 /* The element at `position`, from 1, or a missing one. */
-json_value json_element(json_value array, size_t position);
+static inline json_value json_element(json_value array, size_t position) {
+    return (json_value){json_element_text(array.text, array.notes, position), array.notes};
+}
