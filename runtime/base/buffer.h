@@ -28,15 +28,18 @@ static inline char *buffer_reserve(buffer *b, size_t more) {
     return LIKELY(b->capacity - b->len > more) ? b->ptr + b->len : buffer_grow(b, more);
 }
 
-static inline void buffer_add(buffer *b, slice s) {
+static ALWAYS_INLINE void buffer_add(buffer *b, slice s) {
     char *end = buffer_reserve(b, s.len);
     if (!end || !s.len) return;
     memcpy(end, s.ptr, s.len);
     b->len += s.len;
 }
 
-static inline void buffer_add_char(buffer *b, char c) {
-    buffer_add(b, (slice){&c, 1});
+static ALWAYS_INLINE void buffer_add_char(buffer *b, char c) {
+    char *end = buffer_reserve(b, 1);
+    if (!end) return;
+    *end = c;
+    b->len++;
 }
 
 static inline void buffer_add_text(buffer *b, const char *text) {

@@ -28,8 +28,7 @@ static bool take_data(event *ev, data_member *data, slice value, slice spelling,
                      base64 ? "data_base64" : "data");
 }
 
-static bool take_attribute(event *ev, name_kind kind, slice name, slice spelling, slice value,
-                           error *err) {
+static bool take_attribute(event *ev, name_kind kind, slice name, slice spelling, slice value, error *err) {
     json_type type = json_type_of_text(value);
     if (LIKELY(type == JSON_STRING)) {
         slice text = json_string_value(value, ev->arena);

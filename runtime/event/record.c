@@ -111,7 +111,7 @@ typedef struct {
     bool damaged;
 } reader;
 
-static inline uint64_t read_number(reader *in, uint64_t max) {
+static ALWAYS_INLINE uint64_t read_number(reader *in, uint64_t max) {
     /* Nearly all are one byte long, and delivery opens every record that it sends. */
     unsigned char first = in->rest.len ? (unsigned char)in->rest.ptr[0] : 0x80;
     if (LIKELY(first < 0x80 && first <= max)) {
@@ -131,7 +131,7 @@ static inline uint64_t read_number(reader *in, uint64_t max) {
     return 0;
 }
 
-static inline slice read_string(reader *in) {
+static ALWAYS_INLINE slice read_string(reader *in) {
     size_t len = read_number(in, SIZE_MAX);
     if (len > in->rest.len) *in = (reader){.damaged = true};
     slice s = slice_take(in->rest, len);
@@ -159,9 +159,9 @@ bool record_open(slice bytes, record *out, error *err) {
     out->route.address = read_string(&in);
     out->route.origin = read_string(&in);
     out->event = in.rest;
-    bool whole = !(out->flags & IS_TEXT) ||
-                 (slice_starts_with(in.rest, SLICE("{")) && slice_ends_with(in.rest, SLICE("}")));
-    return (version == VERSION && in.rest.len && whole) || refuse_damaged(err);
+    if (version != VERSION || !in.rest.len) return refuse_damaged(err);
+    return !(out->flags & IS_TEXT) || (in.rest.ptr[0] == '{' && in.rest.ptr[in.rest.len - 1] == '}') ||
+           refuse_damaged(err);
 }
 
 static bool read_attribute(reader *in, attribute_type type, event *ev, error *err) {

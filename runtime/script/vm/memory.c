@@ -2,7 +2,7 @@
  * what is live to the cap, asks for a collection before the script's next instruction. */
 #include "script/vm/state.h"
 
-enum { LARGEST_IDLE_SPARE = 256 << 10 };
+enum { LARGEST_IDLE_SPARE = 256 << 10, BALLAST_SIZE = 1 << 20 };
 
 static void note_growth(vm *v, size_t bytes) {
     if (v->running) v->running->budget->grown += (int64_t)MIN(bytes, v->memory.limit);
@@ -50,6 +50,14 @@ void vm_memory_cap(vm *v) {
 /* lua_close gives LuaJIT's pool back to the system only if it finds its own allocator in place. */
 void vm_memory_uncap(vm *v) {
     lua_setallocf(v->main, v->memory.allocate, v->memory.pool);
+}
+
+/* The collector runs each time the heap has doubled, which for a small pipeline is every few events. A block
+ * that is never written spaces its runs out, and takes neither real memory nor any of the budget. */
+void vm_memory_add_ballast(vm *v, lua_State *L) {
+    lua_newuserdata(L, BALLAST_SIZE);
+    v->memory.used -= BALLAST_SIZE;
+    vm_keep(v, L, KEPT_BALLAST);
 }
 
 vm *vm_of(lua_State *L) {

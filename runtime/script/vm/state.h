@@ -18,6 +18,7 @@ typedef enum {
     KEPT_SECRET_METATABLE,
     KEPT_BIG_INTEGERS,        /* By their digits. Weak. */
     KEPT_REPLACED_METATABLES, /* By the table that had one of ours until the script set its own. Weak. */
+    KEPT_BALLAST,
     KEPT_COUNT,
 } kept_value;
 
@@ -109,6 +110,7 @@ bool vm_protect(vm *v, void (*work)(lua_State *L, void *context), void *context)
 
 void vm_memory_cap(vm *v);
 void vm_memory_uncap(vm *v);
+void vm_memory_add_ballast(vm *v, lua_State *L);
 void vm_memory_set_limit(vm *v, size_t limit);
 
 /* Collects until nothing more comes of it. */

@@ -63,6 +63,7 @@ static int set_up(lua_State *L) {
     lua_pushcclosure(L, run_protected, 1);
     vm_keep(v, L, KEPT_PROTECTED);
 
+    vm_memory_add_ballast(v, L);
     luaL_openlibs(L);
     if (!v->options.jit) luaJIT_setmode(L, 0, LUAJIT_MODE_ENGINE | LUAJIT_MODE_OFF);
 
