@@ -34,11 +34,11 @@ static bool take_attribute(event *ev, name_kind kind, slice name, slice spelling
         slice text = json_string_value(value, ev->arena);
         return text.ptr ? table_receive_string(ev, kind, name, text, spelling, err) : error_no_memory(err);
     }
-    event_attribute attribute;
-    if (name_kind_is_core(kind)) {
+    if (name_kind_is_core(kind))
         return error_set(err, ERROR_INVALID, "%.*s must be a string, not %s", SLICE_ARG(name),
                          json_type_name(type));
-    } else if (type == JSON_NUMBER) {
+    event_attribute attribute;
+    if (type == JSON_NUMBER) {
         attribute = attribute_of_number(name, value);
         if (attribute.type == ATTRIBUTE_STRING) ev->spelling = spelling = (slice){0};
     } else if (type == JSON_TRUE || type == JSON_FALSE) {

@@ -133,7 +133,10 @@ static ALWAYS_INLINE uint64_t read_number(reader *in, uint64_t max) {
 
 static ALWAYS_INLINE slice read_string(reader *in) {
     size_t len = read_number(in, SIZE_MAX);
-    if (len > in->rest.len) *in = (reader){.damaged = true};
+    if (len > in->rest.len) {
+        in->rest.len = len = 0;
+        in->damaged = true;
+    }
     slice s = slice_take(in->rest, len);
     in->rest = slice_skip(in->rest, len);
     return s;
