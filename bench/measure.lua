@@ -16,11 +16,26 @@ local WRK_SCRIPT = [[
   end
 ]]
 
+-- Each free connection takes the next place in one timetable, and waits for it.
+local WRK_PACING = [[
+  local ffi = require "ffi"
+  ffi.cdef "typedef struct { long s, ns; } moment; int clock_gettime(int clock, moment *now);"
+  local moment, due_ms = ffi.new "moment", nil
+  function delay()
+    ffi.C.clock_gettime(1, moment)
+    local now_ms = tonumber(moment.s) * 1e3 + tonumber(moment.ns) / 1e6
+    due_ms = (due_ms or now_ms) + 1000 / %f
+    return math.max(due_ms - now_ms, 0)
+  end
+]]
+
 ---Repeats a request for whole seconds, and raises if any failed.
 ---@param request support.Request
+---@param rate? number Requests a second. Without it, as many as the server takes.
 ---@return { requests: integer, p99_ms: number }
-function measure.load(port, request, connections, seconds)
-  local folder = t.temp_dir { ["script.lua"] = WRK_SCRIPT, body = request.body }
+function measure.load(port, request, connections, seconds, rate)
+  local script = WRK_SCRIPT .. (rate and WRK_PACING:format(rate) or "")
+  local folder = t.temp_dir { ["script.lua"] = script, body = request.body }
   local url = "http://127.0.0.1:" .. port .. (request.path or "/")
   local command =
     machine.pinned("load", "wrk", "-t1", "-c" .. connections, "-d" .. seconds, "-T30", "-sscript.lua", url)
@@ -52,11 +67,12 @@ end
 ---@param server support.Server|bench.Nginx
 ---@param count integer Events in the request.
 ---@param delivered? fun(): integer
+---@param rate? number Events a second.
 ---@return { per_cpu_second: number, per_second: number, p99_ms: number }
-function measure.run(server, request, count, seconds, delivered)
+function measure.run(server, request, count, seconds, delivered, rate)
   local before = delivered and delivered() or 0
   local cpu, started = machine.cpu_seconds(server.process.pid), t.now()
-  local load = measure.load(server.port, request, count == 1 and 64 or 16, seconds)
+  local load = measure.load(server.port, request, count == 1 and 64 or 16, seconds, rate and rate / count)
   local events, ended = load.requests * count, t.now()
   if delivered then
     events, ended = drain(delivered, before + events)
