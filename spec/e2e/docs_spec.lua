@@ -63,7 +63,7 @@ local function broken_links(path, page)
   return broken
 end
 
-local pages = t.files.exists(t.root .. "/README.md") and { "README.md" } or {}
+local pages = { "README.md", "CONTRIBUTING.md" }
 for _, path in ipairs(t.files.list(t.root .. "/docs")) do
   if path:find "%.md$" then pages[#pages + 1] = path:sub(#t.root + 2) end
 end
@@ -86,6 +86,25 @@ for _, path in ipairs(pages) do
     end
   end)
 end
+
+describe("the README", function()
+  it("shows what its pipeline really gives", function()
+    local blocks = markdown.read("README.md").blocks
+    local folder = t.temp_dir(files_beside(blocks, #blocks))
+    local result = t.weir({ "eval", "pipeline.lua", "events.json" }, { cwd = folder })
+    assert.equal(
+      "$ weir eval pipeline.lua events.json\n" .. result.stdout .. result.stderr,
+      blocks[#blocks].text
+    )
+  end)
+
+  it("lists every page of the manual", function()
+    local text = t.files.read(t.root .. "/README.md")
+    for i = 3, #pages do
+      t.contains(text, "](" .. pages[i] .. ") |")
+    end
+  end)
+end)
 
 describe("the reference", function()
   it("has every command, and exactly the flags of those that it describes", function()
