@@ -61,7 +61,7 @@ static void run_yielded(loop *l) {
     }
 }
 
-static void run_deferred(loop *l) {
+void loop_run_deferred(loop *l) {
     if (!l->deferred.first) return;
     uint64_t deadline = clock_steady_ns() + LONGEST_DRAIN_NS;
     int rounds = 0;
@@ -100,7 +100,7 @@ static void on_idle(uv_idle_t *handle) {
 
 static void on_before_wait(uv_prepare_t *handle) {
     loop *l = handle->data;
-    run_deferred(l);
+    loop_run_deferred(l);
     if (uv_is_closing((uv_handle_t *)handle)) return;
     if (l->deferred.first || l->yielded.first)
         uv_idle_start(&l->no_wait, on_idle);
@@ -117,7 +117,7 @@ static void on_before_wait(uv_prepare_t *handle) {
 static void on_after_wait(uv_check_t *handle) {
     loop *l = handle->data;
     run_yielded(l);
-    run_deferred(l);
+    loop_run_deferred(l);
 }
 
 static void on_doorbell(uv_async_t *handle) {

@@ -54,6 +54,9 @@ int64_t loop_now_ms(const loop *l);
  * a turn is flushed this way. A task that is already queued stays where it is. */
 void loop_defer(loop *l, task *t);
 
+/* Runs the deferred tasks early. Only as the last act of a callback from libuv, and never in a task. */
+void loop_run_deferred(loop *l);
+
 /* The same, but only after I/O and timers have had a turn. Long jobs go on this way, and take turns:
  * each turn runs the one that has waited longest, and further ones until the loop is overdue. */
 void loop_yield(loop *l, task *t);

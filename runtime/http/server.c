@@ -9,6 +9,8 @@
 /* Connections over the limit get a moment to hear why. Beyond this many, they are just closed. */
 enum { MOST_SURPLUS = 128, SURPLUS_WAIT_MS = 1000 };
 
+enum { LARGEST_GATHERED_BODY = 16 << 10 };
+
 void http_limits_init(http_limits *limits) {
     *limits = (http_limits){
         .body = 16 << 20, .headers = 64 << 10, .connections = 10000, .buffered = 256 << 20, .read_ms = 30000};
@@ -156,6 +158,15 @@ static void on_ready(stream *s) {
     }
 }
 
+/* Small requests are all read and then all handled, which keeps each step's code in the processor's cache.
+ * A large one goes all its way at once, which keeps its bytes there. */
+static void on_socket_ready(stream *s) {
+    server_connection *c = CONTAINER_OF(s, server_connection, stream);
+    on_ready(s);
+    if (c->state == CONNECTION_HANDLING && c->exchange.body.len > LARGEST_GATHERED_BODY)
+        loop_run_deferred(c->server->loop);
+}
+
 static void on_resume(task *t) {
     server_connection *c = CONTAINER_OF(t, server_connection, resume);
     if (c->state == CONNECTION_READING)
@@ -175,7 +186,7 @@ void http_server_adopt(http_server *server, int fd) {
         return;
     }
     *c = (server_connection){.server = server,
-                             .stream = {.on_ready = on_ready, .on_closed = on_stream_closed},
+                             .stream = {.on_ready = on_socket_ready, .on_closed = on_stream_closed},
                              .timer.fire = on_timer,
                              .resume.run = on_resume,
                              .flush.run = on_flush};

@@ -4,10 +4,6 @@
 /* After this many reads of one connection, the others get a turn. */
 enum { MOST_READS_PER_TURN = 16 };
 
-/* Small requests are all read and then all handled, which keeps each job's code in the processor's cache.
- * A larger one is handled at once, which keeps its bytes there. */
-enum { LARGEST_GATHERED_BODY = 16 << 10 };
-
 static void set_limits(reader_options *options, const http_limits *limits) {
     options->max_head = limits->headers;
     options->max_body = limits->body;
@@ -115,10 +111,7 @@ static void take_request(server_connection *c) {
     describe(c);
     budget_charge(c);
     c->state = CONNECTION_HANDLING;
-    if (c->exchange.body.len > LARGEST_GATHERED_BODY)
-        connection_hand_over(c);
-    else
-        loop_defer(c->server->loop, &c->resume);
+    loop_defer(c->server->loop, &c->resume);
 }
 
 void connection_hand_over(server_connection *c) {
