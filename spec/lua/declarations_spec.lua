@@ -53,7 +53,7 @@ describe("the message", function()
   it("for a refused reload says what is still serving", function()
     local p = load ""
     for _ = 2, 7 do
-      assert(p:reload { source = "" })
+      assert(p:reload { source = "-- Nothing." })
     end
     local _, message = p:reload("catalog.lua", { source = "\n\n\nreturn { 1 2 }" })
     assert.equal(

@@ -93,7 +93,7 @@ describe("the time to expiry", function()
     local p = load()
     p.sinks.out:respond { 500, 202 }
     send_many(p, 1)
-    assert(p:reload { source = "" })
+    assert(p:reload { source = "-- Nothing." })
     p:advance "10d"
     assert(p:reload { source = 'require("weir").sink("out", { url = "http://out" })' })
     p:advance "1s"
