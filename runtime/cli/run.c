@@ -78,11 +78,12 @@ static void allow_all_descriptors(void) {
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-/* By default glibc hands a batch's buffers back to the system, and faults them in again for the next. */
+/* By default glibc hands a batch's buffers back to the system, and faults them in again for the next. This
+ * covers requests of a few MB. Covering the largest would leave each worker at its peak for good. */
 static void keep_freed_memory(void) {
 #ifdef M_TRIM_THRESHOLD
-    mallopt(M_TRIM_THRESHOLD, 4 << 20);
-    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 12 << 20);
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
 #endif
 }
 
