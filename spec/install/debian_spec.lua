@@ -5,6 +5,11 @@ local t = require "support"
 
 local run = common.run
 
+---The package that a library comes from.
+local function owner(library)
+  return run({ "dpkg-query", "--search", "*-linux-*/" .. library }):match "^[^:]+"
+end
+
 it("the Debian package holds everything, depends on what it links, and runs the main job", function()
   t.need_program "dpkg-shlibdeps"
   local folder = t.temp_dir()
@@ -31,13 +36,14 @@ it("the Debian package holds everything, depends on what it links, and runs the 
 
   local depends, needed = " " .. run({ "dpkg-deb", "--field", package, "Depends" }):gsub("[,\n]", " "), 0
   for library in run({ "objdump", "--private-headers", usr .. "/bin/weir" }):gmatch "NEEDED +(%S+)" do
-    t.contains(
-      depends,
-      " " .. run({ "dpkg-query", "--search", "*-linux-*/" .. library }):match "^[^:]+" .. " "
-    )
+    t.contains(depends, " " .. owner(library) .. " ")
     needed = needed + 1
   end
   assert.is_true(needed >= 6)
+
+  -- What it loads by name, it only suggests.
+  local nats = t.files.read(usr .. "/bin/weir"):match "libnats%.so%.%d[%d.]*"
+  assert.equal(nats and owner(nats), run({ "dpkg-deb", "--field", package, "Suggests" }):match "%S+")
 
   common.run_main_job(usr .. "/bin/weir")
 end)
