@@ -87,10 +87,15 @@ end)
 
 describe("a file", function()
   it("that was emptied does not replace a running pipeline", function()
-    local server = t.start [[weir.on("t", weir.reply)]]
-    t.files.write(server.file, "\n")
-    t.contains(server:cli("reload").stderr, "version 1 is still serving")
-    server:structured(EVENT):expect(200)
+    local routes = 'local weir = require "weir" weir.on("t", weir.reply)'
+    local server = t.start('require "routes"', { files = { ["routes.lua"] = routes } })
+    for _, file in ipairs { "routes.lua", "pipeline.lua" } do
+      t.files.write(server.dir .. "/" .. file, "\239\187\191\r\n")
+      local refusal = server:cli("reload").stderr
+      t.contains(refusal, file .. " is empty")
+      t.contains(refusal, "version 1 is still serving")
+      server:structured(EVENT):expect(200)
+    end
   end)
 
   it("with a secret gets a warning if more than the key is in it", function()

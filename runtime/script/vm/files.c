@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/utf8.h"
 #include "script/vm/state.h"
+#include "json/scan.h"
 
 extern const embedded_file vm_module_files[];
 
@@ -52,6 +53,9 @@ slice vm_push_file(lua_State *L, const char *path) {
 static void compile(lua_State *L, const char *path) {
     vm *v = vm_of(L);
     slice text = vm_to_slice(L, -1);
+    /* What `failing-command > routes.lua` leaves. Without its routes, a version would accept and lose events.
+     */
+    if (!json_trim(text).len) vm_raise(L, "%s is empty", path);
     if (utf8_is_rather_utf16(text)) vm_raise(L, "%s is saved as UTF-16; save it as UTF-8", path);
     if (!v->options.unsafe && slice_starts_with(text, SLICE("\033")))
         vm_raise(L, "%s is bytecode, which needs --unsafe", path);
@@ -67,8 +71,6 @@ void vm_load_pipeline(lua_State *L) {
     const char *path = vm_of(L)->options.path;
     error err;
     if (!push_contents(L, path, &err)) vm_raise(L, "%s", err.message);
-    /* What `failing-command > pipeline.lua` leaves. As a version it would accept and lose every event. */
-    if (!slice_trim(vm_to_slice(L, -1)).len) vm_raise(L, "the file is empty");
     compile(L, path);
 }
 
