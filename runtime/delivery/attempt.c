@@ -39,7 +39,6 @@ static void yield(attempt *a) {
     loop_yield_in(a->sink->context->loop, &a->sink->yielded_attempts, &a->resume);
 }
 
-/* Its items are settled by now, or undecided. */
 /* Keys wait for their own URL, so one that is down draws outages in a row while the others are well. Those
  * count against the sink only when no URL is left that might answer. */
 static gate_news news_of_sink(const attempt *a, gate_news news) {
@@ -53,6 +52,7 @@ static gate_news news_of_sink(const attempt *a, gate_news news) {
     return (s->urls_down & all) == all ? GATE_OUTAGE : GATE_NO_NEWS;
 }
 
+/* Its items are settled by now, or undecided. */
 static void end(attempt *a, gate_news news) {
     sink *s = a->sink;
     if (a->undecided.first) {

@@ -33,35 +33,6 @@ static bool keep(slice *s, arena *a) {
     return s->ptr != NULL;
 }
 
-static bool keep_data(event *ev, arena *a) {
-    event_payload *data = &ev->data;
-    buffer bytes = arena_buffer(a, event_data_size(ev));
-    event_data_write(ev, data->bytes, &bytes);
-    data->bytes = arena_keep(a, &bytes);
-    data->edit = (json_splice){0};
-    data->draft = NULL;
-    data->notes = NULL;
-    data->rooms = NULL;
-    /* JSON data is its own spelling, and need not be held twice. */
-    if (data->is_json && data->known_valid && slice_ends_with(data->spelling, data->bytes))
-        data->spelling = (slice){0};
-    return data->bytes.ptr && keep(&data->spelling, a);
-}
-
-bool event_copy_deep(event *to, const event *from, arena *a, error *err) {
-    event copy = {.arena = a, .data = from->data, .came_structured = from->came_structured};
-    if (!table_reserve(&copy, from->attributes.count, err)) return false;
-    for (uint32_t i = 0; i < from->attributes.count; i++) {
-        event_attribute attribute = from->attributes.items[i];
-        if (!keep(&attribute.name, a) || !keep(&attribute.text, a) || !keep(&attribute.spelling, a))
-            return error_no_memory(err);
-        if (!table_put(&copy, &attribute, err)) return false;
-    }
-    if (!keep_data(&copy, a)) return error_no_memory(err);
-    *to = copy;
-    return true;
-}
-
 const event_attribute *event_find(const event *ev, slice name) {
     const event_attribute *found = table_find(&ev->attributes, name);
     return found && found->type != ATTRIBUTE_ABSENT ? found : NULL;

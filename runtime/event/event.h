@@ -61,9 +61,6 @@ void event_init(event *ev, arena *a);
  * borrows all that `from` holds now. Never copy an event by assignment and then use both. */
 void event_copy(event *to, event *from, arena *a);
 
-/* A copy that borrows nothing, and lives wholly in `a`. */
-bool event_copy_deep(event *to, const event *from, arena *a, error *err);
-
 /* The attribute with that name, or NULL. The pointer holds until the event is next changed; the
  * bytes of its name and text, as long as the arena. */
 const event_attribute *event_find(const event *ev, slice name);

@@ -66,7 +66,7 @@ static unsigned form_of(const event *ev) {
     return HAS_DATA | (data->is_json ? CLAIMS_JSON : 0U) | (valid_json ? VALID_JSON : 0U);
 }
 
-static void write_in_form(buffer *out, const event *ev, unsigned form, const record_route *route) {
+static void write_record(buffer *out, const event *ev, unsigned form, const record_route *route) {
     int64_t expiry_ms = 0;
     slice expiry = event_text(ev, SLICE("expirytime"));
     bool expires = expiry.len && timestamp_parse(expiry, &expiry_ms);
@@ -75,10 +75,6 @@ static void write_in_form(buffer *out, const event *ev, unsigned form, const rec
         event_encode_structured(ev, out);
     else
         write_table(out, ev);
-}
-
-void record_write(buffer *out, const event *ev, const record_route *route) {
-    write_in_form(out, ev, form_of(ev), route);
 }
 
 /* Enough, unless attributes that were set need many escapes. */
@@ -96,13 +92,8 @@ static size_t likely_size(const event *ev, unsigned form, const record_route *ro
 slice record_make(const event *ev, const record_route *route, arena *a) {
     unsigned form = form_of(ev);
     buffer out = arena_buffer(a, likely_size(ev, form, route));
-    write_in_form(&out, ev, form, route);
+    write_record(&out, ev, form, route);
     return arena_keep(a, &out);
-}
-
-void record_reroute(buffer *out, const record *r, const record_route *route) {
-    write_head(out, r->flags, r->expiry_ms, route);
-    buffer_add(out, r->event);
 }
 
 /* Once `damaged` is set, all that is read is zero or empty. */

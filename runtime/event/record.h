@@ -49,15 +49,9 @@ typedef struct {
     slice event;
 } record;
 
-/* Appends the record of an event that has passed event_check. `route` may be NULL for an empty one.
- * Want of memory shows as the buffer's `failed`. */
-void record_write(buffer *out, const event *ev, const record_route *route);
-
-/* The same record, written straight into `a`. Its `ptr` is NULL when memory ran out. */
+/* The record of an event that has passed event_check, in `a`. `route` may be NULL for an empty one.
+ * Its `ptr` is NULL when memory ran out. */
 slice record_make(const event *ev, const record_route *route, arena *a);
-
-/* Appends the same event with another route. */
-void record_reroute(buffer *out, const record *r, const record_route *route);
 
 /* Reads only what precedes the event, in constant time. */
 bool record_open(slice bytes, record *out, error *err);

@@ -18,7 +18,6 @@ struct http_listener {
     int fd; /* -1 once closed. */
     uv_poll_t poll;
     timer rest;
-    uint16_t port;
     char address[INET6_ADDRSTRLEN + sizeof "[]:65535"];
 };
 
@@ -79,8 +78,8 @@ static void note_address(http_listener *listener) {
     bool v6 = bound.any.sa_family == AF_INET6;
     char host[INET6_ADDRSTRLEN] = "";
     inet_ntop(bound.any.sa_family, v6 ? (void *)&bound.v6.sin6_addr : &bound.v4.sin_addr, host, sizeof host);
-    listener->port = ntohs(v6 ? bound.v6.sin6_port : bound.v4.sin_port);
-    snprintf(listener->address, sizeof listener->address, v6 ? "[%s]:%u" : "%s:%u", host, listener->port);
+    unsigned port = ntohs(v6 ? bound.v6.sin6_port : bound.v4.sin_port);
+    snprintf(listener->address, sizeof listener->address, v6 ? "[%s]:%u" : "%s:%u", host, port);
 }
 
 /* Connections wait in the backlog meanwhile. Watching on would spin, since they keep the socket ready. */
@@ -142,10 +141,6 @@ http_listener *http_listener_open(loop *l, const http_listener_options *options,
 
 const char *http_listener_address(const http_listener *listener) {
     return listener->address;
-}
-
-uint16_t http_listener_port(const http_listener *listener) {
-    return listener->port;
 }
 
 static void on_closed(uv_handle_t *handle) {

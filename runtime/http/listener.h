@@ -25,7 +25,6 @@ http_listener *http_listener_adopt(loop *l, int fd, const http_listener_options 
 
 /* What it is bound to, such as "127.0.0.1:41873" or "[::1]:8080". */
 const char *http_listener_address(const http_listener *listener);
-uint16_t http_listener_port(const http_listener *listener);
 
 /* Frees the port at once, and the memory in the loop's next turn. Takes NULL. */
 void http_listener_close(http_listener *listener);

@@ -236,9 +236,3 @@ void http_server_close(http_server *server) {
     tls_release(server->options.tls);
     finish_if_empty(server);
 }
-
-bool http_exchange_abandoned(const http_exchange *exchange) {
-    const server_connection *c = CONTAINER_OF(exchange, server_connection, exchange);
-    if (c->state == CONNECTION_CLOSED) return true;
-    return !c->stream.watched_events && stream_is_reset(&c->stream);
-}

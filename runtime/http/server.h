@@ -34,8 +34,6 @@ typedef struct {
     slice query; /* Without the "?". */
     header_list headers;
     slice body; /* Gunzipped. Empty during on_head. */
-    bool secure;
-    void *data; /* The owner's. It starts as NULL. */
 } http_exchange;
 
 typedef struct {
@@ -79,7 +77,3 @@ void http_answer(http_exchange *exchange, int status, slice header_lines, const 
 
 /* The same with the JSON body {"error":"cause"}. */
 void http_answer_error(http_exchange *exchange, int status, slice header_lines, const char *cause);
-
-/* Whether the connection is known to be gone, so that no answer can arrive. A peer that has only
- * stopped sending may still be reading, and does not count. */
-bool http_exchange_abandoned(const http_exchange *exchange);

@@ -79,7 +79,6 @@ static void take_head(server_connection *c) {
     const http_server_options *options = &c->server->options;
     memset(&c->exchange, 0, sizeof c->exchange);
     c->exchange.method = c->reader->message.method;
-    c->exchange.secure = c->stream.session != NULL;
     describe(c);
     if (options->on_head) {
         c->with_owner = true;

@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
-#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -186,9 +185,4 @@ stream_status stream_write(stream *s, outgoing *out, error *err) {
 bool stream_has_input(const stream *s) {
     int waiting = 0;
     return stream_holds_input(s) || (ioctl(s->socket.fd, FIONREAD, &waiting) == 0 && waiting > 0);
-}
-
-bool stream_is_reset(const stream *s) {
-    struct pollfd question = {.fd = s->socket.fd};
-    return poll(&question, 1, 0) == 1;
 }

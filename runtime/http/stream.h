@@ -60,6 +60,5 @@ stream_status stream_write(stream *s, outgoing *out, error *err);
 /* Tells the peer that no more will come. Later reads give raw bytes, fit only to be thrown away. */
 void stream_end_writing(stream *s);
 
-/* These ask the kernel: whether any input waits, and whether the connection was reset. */
+/* Asks the kernel whether any input waits. */
 bool stream_has_input(const stream *s);
-bool stream_is_reset(const stream *s);

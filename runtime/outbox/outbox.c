@@ -218,11 +218,3 @@ bool outbox_bury_event(outbox *box, event *ev, const letter_cause *cause, error 
     record_route route = route_of(box);
     return event_check(ev, err) && staging_refuse(box, NULL, ev, &route, cause, err);
 }
-
-queue_settlement *outbox_settle(outbox *box, queue_item *item, queue_verdict verdict) {
-    queue_settlement *settlement = arena_alloc(staging_memory(box, 0), sizeof *settlement);
-    if (!settlement) return NULL;
-    *settlement = (queue_settlement){.next = box->transaction.settlements, .item = item, .verdict = verdict};
-    box->transaction.settlements = settlement;
-    return settlement;
-}

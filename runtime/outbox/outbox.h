@@ -85,9 +85,6 @@ bool outbox_bury(outbox *box, const queue_entry *entry, const letter_cause *caus
 /* The same for an event that was never queued, under the pipeline's name. */
 bool outbox_bury_event(outbox *box, event *ev, const letter_cause *cause, error *err);
 
-/* Stages a settlement, for the caller to fill in further. NULL when memory runs out. */
-queue_settlement *outbox_settle(outbox *box, queue_item *item, queue_verdict verdict);
-
 /* While `uploads` is not NULL, claim checks have data to store before the transaction may commit. This
  * stores it, and calls back once, never from inside the call, unless the outbox is cleared first.
  * After a failure it may be called again. */

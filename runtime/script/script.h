@@ -49,7 +49,7 @@ plan *script_plan(script *s);
  * "services" and "stores". No secret is in it. */
 void script_describe(script *s, buffer *json);
 
-/* Makes it this version's turn: stores take their new settings. Both arguments outlive the script. */
+/* Makes it this version's turn: stores take their new settings. What it is given outlives it. */
 void script_start(script *s, loop *l, http_client *client, blob_context *blobs);
 
 /* Its memory stays full although nothing runs in it. The engine then loads a fresh one. */
@@ -65,7 +65,7 @@ size_t script_memory(const script *s);
 /* ---- Jobs ---- */
 
 typedef enum {
-    SCRIPT_ROUTE,   /* `events[0]` goes through before, on, joins and otherwise. */
+    SCRIPT_ROUTE,   /* `event` goes through before, on, joins and otherwise. */
     SCRIPT_WEBHOOK, /* The webhook's function runs on `request`, and hands its events to the outbox. */
     SCRIPT_TIMER,
     SCRIPT_COMPLETE, /* A join's callback on `group`. */

@@ -24,7 +24,6 @@ typedef struct resource {
     const char *file;
     size_t line;
     const document_node *metadata, *spec;
-    bool assumed; /* A Broker that is named but not given. */
     struct resource *next;
 
     const struct policy *policy; /* A Broker's. */

@@ -60,7 +60,6 @@ resource *resources_find(importer *im, resource_kind kind, slice namespace, slic
                        .namespace = namespace,
                        .name = name,
                        .path = path,
-                       .assumed = true,
                        .title = title_of(im, SLICE("Broker"), namespace, name),
                        .file = im->current->file,
                        .line = at->line ? at->line : im->current->line,

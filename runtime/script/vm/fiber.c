@@ -174,11 +174,6 @@ void fiber_cancel(fiber *f) {
     release(f);
 }
 
-void *fiber_context(lua_State *L) {
-    const fiber *f = vm_of(L)->running;
-    return f ? f->context : NULL;
-}
-
 void fiber_push_function(lua_State *L) {
     vm_push_kept(vm_of(L), L, KEPT_WRAP_WAITING);
     lua_insert(L, -2);

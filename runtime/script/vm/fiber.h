@@ -30,9 +30,6 @@ vm_position fiber_where(fiber *f);
 /* Ends a waiting fiber without running any more of it. */
 void fiber_cancel(fiber *f);
 
-/* The `context` of the running call, whether fiber_start or vm_call began it. */
-void *fiber_context(lua_State *L);
-
 /* Replaces the C function on top of the stack with a function for scripts, in which it may wait. It may
  * also return results at once, as usual. */
 void fiber_push_function(lua_State *L);

@@ -140,19 +140,6 @@ TEST(edits_of_a_copy_and_of_its_original_never_meet) {
     assert_string_equal(json_of(&original), "{" MEMBERS ",\"data\":{\"n\":9},\"x\":\"original\"}");
 }
 
-TEST(a_deep_copy_outlives_its_source) {
-    arena first = {0};
-    event ev, copy;
-    slice text = arena_copy(&first, SLICE("{\"x\":null," MEMBERS ",\"data\":{\"n\":0},\"y\":\"\\/\"}"));
-    assert_true(event_decode_structured(text, 8, &first, &ev, &failure));
-    set_path(&ev, "n", "1");
-    assert_true(event_copy_deep(&copy, &ev, &memory, &failure));
-    arena_free(&first);
-    assert_string_equal(json_of(&copy), "{" MEMBERS ",\"data\":{\"n\":1},\"y\":\"\\/\"}");
-    assert_slice(copy.id, "a");
-    assert_slice(get_path(&copy, "n"), "1");
-}
-
 TEST(repeated_edits_reuse_their_memory) {
     arena own = {0};
     event ev;
@@ -214,7 +201,6 @@ int main(void) {
         cmocka_unit_test(an_event_without_data_gets_some_from_a_path),
         cmocka_unit_test(the_content_type_says_what_the_bytes_mean),
         cmocka_unit_test(edits_of_a_copy_and_of_its_original_never_meet),
-        cmocka_unit_test(a_deep_copy_outlives_its_source),
         cmocka_unit_test(repeated_edits_reuse_their_memory),
         cmocka_unit_test(very_many_extensions_are_each_found),
         cmocka_unit_test(changed_data_cannot_go_out_under_its_old_dataref),

@@ -40,10 +40,10 @@ static json_path random_path(json_value value, json_step steps[4], uint64_t *see
 
 /* Without reading it in any way that would make its edits. */
 static void assert_data(const event *ev, slice expected, arena *scratch) {
-    event copy;
+    buffer bytes = arena_buffer(scratch, expected.len);
     assert_int_equal(event_data_size(ev), expected.len);
-    assert_true(event_copy_deep(&copy, ev, scratch, &failure));
-    assert_slice(data_of(&copy), arena_copy(scratch, expected).ptr);
+    event_data_write(ev, ev->data.bytes, &bytes);
+    assert_slice(arena_keep(scratch, &bytes), arena_copy(scratch, expected).ptr);
 }
 
 /* Makes one random read and edit in both. */

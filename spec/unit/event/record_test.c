@@ -63,10 +63,7 @@ TEST(the_stored_bytes_never_change) {
 
 TEST(the_route_and_expiry_are_read_without_the_event) {
     event ev = from_binary(LINES "ce-expirytime: 1969-12-31T23:59:59Z", SLICE(""));
-    record first = opened(record_make(&ev, NULL, &memory));
-    buffer bytes = fixture_buffer();
-    record_reroute(&bytes, &first, &route);
-    record r = opened(buffer_slice(&bytes));
+    record r = opened(record_make(&ev, &route, &memory));
     assert_true(r.expires && r.expiry_ms == -1000 && r.route.hops == 300 && r.route.ancestor == 5);
     assert_slice(r.route.path, "/p");
     assert_slice(r.route.address, "?q");
@@ -88,7 +85,7 @@ TEST(a_record_that_is_cut_short_or_from_a_later_version_is_refused) {
     event events[] = {from_json("{" MEMBERS ",\"data\":{}}"), from_binary(LINES, SLICE(""))};
     for (size_t i = 0; i < COUNT_OF(events); i++) {
         buffer bytes = fixture_buffer();
-        record_write(&bytes, &events[i], &route);
+        buffer_add(&bytes, record_make(&events[i], &route, &memory));
         assert_true(decodes(buffer_slice(&bytes)));
         for (size_t len = 0; len < bytes.len; len++)
             assert_false(decodes((slice){bytes.ptr, len}));

@@ -32,7 +32,7 @@ WORLD_TEST(every_address_is_tried_and_calls_share_one_lookup) {
     use_resolver(w, 0);
     attempt all[3];
     for (size_t i = 0; i < COUNT_OF(all); i++) {
-        attempt_init(&all[i], "http://two.test:%u/", http_listener_port(w->listener));
+        attempt_init(&all[i], "http://two.test:%u/", world_port(w));
         http_call_start(w->client, &all[i].call);
     }
     for (size_t i = 0; i < COUNT_OF(all); i++) {
@@ -64,7 +64,7 @@ WORLD_TEST(slow_names_hold_up_neither_other_names_nor_closing) {
         assert_contains(a.err.message, "waiting for the name");
         attempt_free(&a);
     }
-    attempt_init(&a, "http://two.test:%u/", http_listener_port(w->listener));
+    attempt_init(&a, "http://two.test:%u/", world_port(w));
     attempt_run(w, &a);
     assert_int_equal(a.status, 200);
     attempt_free(&a);
@@ -85,7 +85,7 @@ WORLD_TEST(a_busy_connection_follows_its_name_but_outlasts_a_failing_name_server
     use_resolver(w, 1);
     moving_address = "127.0.0.1";
     attempt a;
-    attempt_init(&a, "http://moving.test:%u/", http_listener_port(w->listener));
+    attempt_init(&a, "http://moving.test:%u/", world_port(w));
     assert_int_equal(status_of_next(w, &a), 200);
     moving_status = EAI_AGAIN;
     await(w, status_of_next(w, &a) != 200 || lookups > 3);

@@ -140,7 +140,6 @@ WORLD_TEST(a_peer_that_has_stopped_sending_still_gets_its_answers) {
     shutdown(p->fd, SHUT_WR);
     await(w, w->held_count == 1);
     world_settle(w);
-    assert_false(http_exchange_abandoned(w->held[0]));
     world_answer_held(w);
     assert_contains(peer_receive(w, p), "202 Accepted");
     assert_contains(peer_receive(w, p), "200 OK");
@@ -161,15 +160,13 @@ WORLD_TEST(an_exchange_outlives_its_peer_and_its_server) {
         await(w, w->held_count == i);
     }
     peer_reset(&w->peers[0]);
-    await(w, http_exchange_abandoned(w->held[0]));
+    world_settle(w);
     assert_slice(w->held[0]->body, "kept");
     world_answer_held(w);
 
-    assert_false(http_exchange_abandoned(w->held[0]));
     http_server_close(w->server);
     w->server = NULL;
     peer_expect_end(w, &w->peers[1]);
-    assert_true(http_exchange_abandoned(w->held[0]));
     assert_slice(w->held[0]->body, "kept");
 }
 

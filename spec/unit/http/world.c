@@ -25,8 +25,8 @@ static void on_request(void *context, http_exchange *exchange) {
         return;
     }
     buffer lines = {0};
-    buffer_printf(&lines, "x-request: %.*s %.*s [%.*s]%s\r\n", SLICE_ARG(exchange->method),
-                  SLICE_ARG(exchange->path), SLICE_ARG(exchange->query), exchange->secure ? " secure" : "");
+    buffer_printf(&lines, "x-request: %.*s %.*s [%.*s]\r\n", SLICE_ARG(exchange->method),
+                  SLICE_ARG(exchange->path), SLICE_ARG(exchange->query));
     for (size_t i = 0; i < exchange->headers.count; i++) {
         const header *h = &exchange->headers.items[i];
         buffer_printf(&lines, "x-saw-%.*s: [%.*s]\r\n", SLICE_ARG(h->name), SLICE_ARG(h->value));
@@ -146,9 +146,15 @@ static peer *add_peer(world *w, int fd) {
     return &w->peers[w->peer_count++];
 }
 
+uint16_t world_port(const world *w) {
+    uint64_t port;
+    assert_true(slice_to_u64(slice_of(strrchr(http_listener_address(w->listener), ':') + 1), &port));
+    return (uint16_t)port;
+}
+
 peer *peer_connect(world *w) {
     peer *p = add_peer(w, socket(AF_INET, SOCK_STREAM, 0));
-    struct sockaddr_in address = loopback(http_listener_port(w->listener));
+    struct sockaddr_in address = loopback(world_port(w));
     assert_int_equal(connect(p->fd, (struct sockaddr *)&address, sizeof address), 0);
     return p;
 }

@@ -58,6 +58,7 @@ void world_turn(world *w, uint64_t since_ns, const char *awaited);
 void world_settle(world *w);
 
 void world_listen(world *w, const char *address);
+uint16_t world_port(const world *w);
 void world_replace_client(world *w, const http_client_options *options);
 void world_on_drained(void *context);
 

@@ -97,7 +97,7 @@ TEST(many_fibers_wait_side_by_side_and_leave_nothing_behind) {
 static int call_inside(lua_State *L, void *context) {
     rig *r = context;
     assert_string_equal(rig_run(r, "error 'inner'"), "jobs/pipeline.lua:1: inner");
-    assert_ptr_equal(fiber_context(L), r);
+    assert_int_equal(lua_gettop(L), 0);
     return 0;
 }
 

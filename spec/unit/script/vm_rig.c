@@ -31,7 +31,7 @@ static int push_awaited(lua_State *L, void *context) {
 
 static int wait_for(lua_State *L) {
     fiber_check_wait(L, "wait");
-    rig_job *job = fiber_context(L);
+    rig_job *job = ((rig *)vm_owner(L))->running;
     job->awaited = lua_tonumber(L, 1);
     return fiber_wait(L, push_awaited, job);
 }
@@ -69,7 +69,7 @@ void rig_open(rig *r) {
     options->read_file = read_file;
     options->get_env = get_env;
     options->env_context = r;
-    options->context = r;
+    options->context = options->owner = r;
     options->clock = &r->clock;
     options->watchdog = watchdog_create(&err);
     options->stores = store_registry_create(&r->clock, &err);
@@ -129,10 +129,12 @@ const char *rig_run(rig *r, const char *code) {
 fiber_status rig_start(rig_job *job, rig *r, const char *code) {
     *job = (rig_job){r, code};
     r->failure.kind = 0;
+    r->running = job;
     return fiber_start(r->vm, &job->budget, run_code, job, &job->fiber, &r->failure);
 }
 
 fiber_status rig_resume(rig_job *job) {
     job->rig->failure.kind = 0;
+    job->rig->running = job;
     return fiber_resume(job->fiber, &job->rig->failure);
 }

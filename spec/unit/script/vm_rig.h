@@ -17,10 +17,11 @@ typedef struct {
     buffer log, result;
     error failure_text;
     vm_failure failure;
+    struct rig_job *running;
 } rig;
 
 /* One run of Lua text, as the file jobs/pipeline.lua. */
-typedef struct {
+typedef struct rig_job {
     rig *rig;
     const char *code;
     bool started;
