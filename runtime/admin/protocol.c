@@ -61,10 +61,8 @@ void admin_request_write_form(const admin_request *request, buffer *form) {
 }
 
 static const field *field_of(admin_verb verb, slice name) {
-    bool taken = false;
-    for (slice rest = slice_of(VERBS[verb].fields); rest.len && !taken;)
-        taken = slice_equal(slice_cut(&rest, ' '), name);
-    for (size_t i = 0; taken && i < COUNT_OF(FIELDS); i++) {
+    if (!slice_is_one_of(name, VERBS[verb].fields)) return NULL;
+    for (size_t i = 0; i < COUNT_OF(FIELDS); i++) {
         if (slice_is(name, FIELDS[i].name)) return &FIELDS[i];
     }
     return NULL;

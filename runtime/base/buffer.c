@@ -60,6 +60,11 @@ void buffer_free(buffer *b) {
     *b = (buffer){0};
 }
 
+void buffer_recycle(buffer *b, size_t largest_kept) {
+    if (b->capacity > largest_kept) buffer_free(b);
+    buffer_clear(b);
+}
+
 bool array_reserve(void *items, size_t *capacity, size_t needed, size_t item_size) {
     if (needed <= *capacity) return true;
     size_t count = MAX(needed, *capacity * 2);

@@ -56,6 +56,9 @@ static inline void buffer_clear(buffer *b) {
     b->failed = false;
 }
 
+/* The same, but memory beyond `largest_kept` bytes is given back. */
+void buffer_recycle(buffer *b, size_t largest_kept);
+
 /* In decimal. */
 void buffer_add_u64(buffer *b, uint64_t value);
 

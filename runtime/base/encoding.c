@@ -64,8 +64,7 @@ int hex_digit(char c) {
     return ascii_is_digit(c) ? c - '0' : c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
 }
 
-/* The byte that the first two digits of `text` spell, or -1. */
-static int hex_pair(slice text) {
+int hex_pair(slice text) {
     if (text.len < 2) return -1;
     int high = hex_digit(text.ptr[0]), low = hex_digit(text.ptr[1]);
     return high < 0 || low < 0 ? -1 : high << 4 | low;
@@ -88,8 +87,7 @@ void percent_encode(buffer *out, slice bytes, const char *kept) {
     static const char digits[] = "0123456789ABCDEF";
     for (size_t i = 0; i < bytes.len; i++) {
         char c = bytes.ptr[i];
-        bool plain = ascii_is_digit(c) || (ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z') ||
-                     (c && (strchr("-._~", c) || strchr(kept, c)));
+        bool plain = ascii_is_alphanumeric(c) || (c && (strchr("-._~", c) || strchr(kept, c)));
         if (plain)
             buffer_add_char(out, c);
         else

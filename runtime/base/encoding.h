@@ -18,6 +18,9 @@ bool hex_decode(buffer *out, slice text);
 /* The value of a hex digit, or -1. */
 int hex_digit(char c);
 
+/* The byte that the first two digits of `text` spell, or -1. */
+int hex_pair(slice text);
+
 /* Encodes all but letters, digits, "-._~" and the characters of `kept`. */
 void percent_encode(buffer *out, slice bytes, const char *kept);
 

@@ -11,9 +11,7 @@ PRINTF_LIKE(3, 0) static void compose(error *err, const char *cause, const char 
     vsnprintf(text, sizeof text, format, args);
     size_t len = strlen(text);
     if (*cause) snprintf(text + len, sizeof text - len, ": %s", cause);
-    slice kept = utf8_cut(slice_of(text), sizeof err->message - 1);
-    memcpy(err->message, text, kept.len);
-    err->message[kept.len] = '\0';
+    utf8_copy(err->message, sizeof err->message, slice_of(text));
 }
 
 void error_format(error *err, error_kind kind, const char *format, ...) {

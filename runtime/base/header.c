@@ -14,9 +14,8 @@ bool header_list_keep(header_list *headers, arena *memory) {
 
 bool header_name_valid(slice name) {
     for (size_t i = 0; i < name.len; i++) {
-        char c = ascii_lower(name.ptr[i]);
-        if (!(ascii_is_digit(c) || (c >= 'a' && c <= 'z') || (c && strchr("!#$%&'*+-.^_`|~", c))))
-            return false;
+        char c = name.ptr[i];
+        if (!(ascii_is_alphanumeric(c) || (c && strchr("!#$%&'*+-.^_`|~", c)))) return false;
     }
     return name.len > 0;
 }

@@ -14,6 +14,21 @@ bool slice_starts_with_nocase(slice s, slice prefix) {
     return slice_equal_nocase(slice_take(s, prefix.len), prefix);
 }
 
+static bool is_listed(slice s, const char *words, bool (*equal)(slice, slice)) {
+    for (slice rest = slice_of(words); rest.len;) {
+        if (equal(slice_cut(&rest, ' '), s)) return true;
+    }
+    return false;
+}
+
+bool slice_is_one_of(slice s, const char *words) {
+    return is_listed(s, words, slice_equal);
+}
+
+bool slice_is_one_of_nocase(slice s, const char *words) {
+    return is_listed(s, words, slice_equal_nocase);
+}
+
 int slice_compare(slice a, slice b) {
     size_t common = a.len < b.len ? a.len : b.len;
     int order = common ? memcmp(a.ptr, b.ptr, common) : 0;

@@ -62,9 +62,21 @@ static inline bool ascii_is_digit(char c) {
     return c >= '0' && c <= '9';
 }
 
+static inline bool ascii_is_letter(char c) {
+    return ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z';
+}
+
+static inline bool ascii_is_alphanumeric(char c) {
+    return ascii_is_letter(c) || ascii_is_digit(c);
+}
+
 /* These two ignore the case of ASCII letters. */
 bool slice_equal_nocase(slice a, slice b);
 bool slice_starts_with_nocase(slice s, slice prefix);
+
+/* Whether `s` is one of `words`, which have spaces between them; and the same in any case. */
+bool slice_is_one_of(slice s, const char *words);
+bool slice_is_one_of_nocase(slice s, const char *words);
 
 /* Orders as memcmp does; a prefix comes first. */
 int slice_compare(slice a, slice b);

@@ -41,7 +41,7 @@ static bool read_number(slice *rest, double *value) {
 static double read_unit(slice *rest, const unit *units) {
     slice name = slice_trim(*rest);
     size_t len = 0;
-    while (len < name.len && ascii_lower(name.ptr[len]) >= 'a' && ascii_lower(name.ptr[len]) <= 'z')
+    while (len < name.len && ascii_is_letter(name.ptr[len]))
         len++;
     *rest = slice_trim(slice_skip(name, len));
     while (units->worth > 0 && !slice_equal_nocase(slice_take(name, len), slice_of(units->name)))

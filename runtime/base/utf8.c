@@ -65,6 +65,12 @@ slice utf8_cut(slice s, size_t max) {
     return slice_take(s, max);
 }
 
+void utf8_copy(char *out, size_t size, slice s) {
+    s = utf8_cut(s, size - 1);
+    if (s.len) memcpy(out, s.ptr, s.len);
+    out[s.len] = '\0';
+}
+
 bool utf8_is_control(uint32_t c) {
     return c < 0x20 || (c >= 0x7F && c < 0xA0) || (c >= 0x2028 && c <= 0x202E) ||
            (c >= 0x2066 && c <= 0x2069);

@@ -37,6 +37,9 @@ bool utf8_is_control(uint32_t c);
 /* At most `max` bytes of `s`, without half a character at the end. */
 slice utf8_cut(slice s, size_t max);
 
+/* Writes as much of `s` as fits in `size` bytes with a NUL, cut in that way. */
+void utf8_copy(char *out, size_t size, slice s);
+
 /* Appends `s` as a JSON string, quotes included. Invalid bytes become U+FFFD. For logs and
  * messages; data goes through json/. */
 void utf8_add_quoted(buffer *out, slice s);

@@ -185,9 +185,9 @@ slice s3_error_field(slice document, const char *name) {
 
 static bool is_bucket_name(slice bucket) {
     for (size_t i = 0; i < bucket.len; i++) {
-        char c = ascii_lower(bucket.ptr[i]);
+        char c = bucket.ptr[i];
         bool inner = i > 0 && (c == '.' || c == '-' || c == '_');
-        if (!inner && !ascii_is_digit(c) && (c < 'a' || c > 'z')) return false;
+        if (!inner && !ascii_is_alphanumeric(c)) return false;
     }
     return bucket.len > 0;
 }

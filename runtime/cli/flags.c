@@ -71,17 +71,11 @@ static bool is_set(const cli_args *args, const cli_flag *flag) {
     return false;
 }
 
-static bool is_one_of(const char *value, const char *words) {
-    for (slice rest = slice_of(words); rest.len;) {
-        if (slice_equal_nocase(slice_cut(&rest, ' '), slice_trim(slice_of(value)))) return true;
-    }
-    return false;
-}
-
 static bool add_setting(parser *p, cli_setting setting, slice written) {
     cli_args *args = p->args;
-    if (!setting.flag->argument && !is_one_of(setting.value, "true yes on 1")) {
-        if (!is_one_of(setting.value, "false no off 0"))
+    slice word = slice_trim(slice_of(setting.value));
+    if (!setting.flag->argument && !slice_is_one_of_nocase(word, "true yes on 1")) {
+        if (!slice_is_one_of_nocase(word, "false no off 0"))
             return error_set(p->err, ERROR_INVALID, "%.*s is true or false, not \"%s\"", SLICE_ARG(written),
                              setting.value);
         setting.value = NULL;

@@ -13,21 +13,14 @@ static http_client *client_of(const attempt *a) {
     return a->settings->host ? a->sink->context->host_client : a->sink->context->client;
 }
 
-static void recycle(buffer *b) {
-    if (b->capacity > LARGEST_KEPT_BUFFER)
-        buffer_free(b);
-    else
-        buffer_clear(b);
-}
-
 static void retire(attempt *a) {
     sink *s = a->sink;
     shared_token_release(a->token);
     plan_release(a->settings->plan);
     arena_reset(&a->memory);
-    recycle(&a->target);
-    recycle(&a->lines);
-    recycle(&a->body);
+    buffer_recycle(&a->target, LARGEST_KEPT_BUFFER);
+    buffer_recycle(&a->lines, LARGEST_KEPT_BUFFER);
+    buffer_recycle(&a->body, LARGEST_KEPT_BUFFER);
     list_remove(&s->attempts, &a->link);
     list_insert(&s->spare_attempts, s->spare_attempts.first, &a->link);
 }

@@ -83,10 +83,6 @@ void outcome_unreadable(sink *s, queue_item *item, const error *why) {
 
 /* ---- Failed attempts ---- */
 
-static void keep_text(char *out, size_t size, const char *text) {
-    snprintf(out, size, "%.*s", SLICE_ARG(utf8_cut(slice_of(text), size - 1)));
-}
-
 void outcome_report(attempt *a, size_t count, const delivery_failure *failure) {
     sink *s = a->sink;
     slice name = a->settings->name;
@@ -94,14 +90,14 @@ void outcome_report(attempt *a, size_t count, const delivery_failure *failure) {
                 name.ptr, count, count == 1 ? "" : "s", failure->cause);
     if (failure->verdict != VERDICT_DEAD) {
         s->last_status = failure->response.status;
-        keep_text(s->last_cause, sizeof s->last_cause, failure->cause);
+        utf8_copy(s->last_cause, sizeof s->last_cause, slice_of(failure->cause));
     }
     sink_report_error(s->report, loop_wall_ms(s->context->loop), failure->cause);
 }
 
 void sink_report_error(sink_report *report, int64_t now_ms, const char *cause) {
     pthread_mutex_lock(&report->lock);
-    keep_text(report->last_error, sizeof report->last_error, cause);
+    utf8_copy(report->last_error, sizeof report->last_error, slice_of(cause));
     report->last_error_ms = now_ms;
     pthread_mutex_unlock(&report->lock);
 }

@@ -8,14 +8,6 @@
 /* A longer wait means "never" to anyone, and this one is safe to add to a time. */
 static const uint64_t LONGEST_WAIT_S = UINT32_MAX;
 
-/* Whether `word` is one of `words`, which are apart by spaces. */
-static bool listed(slice word, slice words) {
-    while (words.len) {
-        if (slice_equal_nocase(word, slice_cut(&words, ' '))) return true;
-    }
-    return false;
-}
-
 static int month_named(const char *name) {
     static const char names[] = "janfebmaraprmayjunjulaugsepoctnovdec";
     for (size_t month = 0; month < 12; month++) {
@@ -81,8 +73,9 @@ bool http_parse_retry_after(slice value, int64_t now_ms, int64_t *wait_ms) {
 }
 
 bool http_header_is_reserved(slice name) {
-    return listed(name, SLICE("connection content-length expect host keep-alive proxy-connection te trailer "
-                              "transfer-encoding upgrade"));
+    return slice_is_one_of_nocase(
+        name, "connection content-length expect host keep-alive proxy-connection te trailer "
+              "transfer-encoding upgrade");
 }
 
 bool http_header_is_standard(slice name) {
@@ -95,14 +88,15 @@ bool http_header_is_standard(slice name) {
         if (slice_starts_with_nocase(name, families[i])) return true;
     }
     return http_header_is_reserved(name) ||
-           listed(name, SLICE("accept age allow alt-svc authentication-info authorization cache-control "
-                              "cache-status clear-site-data cookie date digest etag expires forwarded from "
-                              "last-modified link location max-forwards nel origin permissions-policy pragma "
-                              "prefer preference-applied range referer referrer-policy refresh report-to "
-                              "retry-after server server-timing set-cookie strict-transport-security "
-                              "timing-allow-origin traceparent tracestate user-agent vary via warning "
-                              "www-authenticate x-content-type-options x-frame-options x-powered-by "
-                              "x-xss-protection"));
+           slice_is_one_of_nocase(
+               name, "accept age allow alt-svc authentication-info authorization cache-control "
+                     "cache-status clear-site-data cookie date digest etag expires forwarded from "
+                     "last-modified link location max-forwards nel origin permissions-policy pragma "
+                     "prefer preference-applied range referer referrer-policy refresh report-to "
+                     "retry-after server server-timing set-cookie strict-transport-security "
+                     "timing-allow-origin traceparent tracestate user-agent vary via warning "
+                     "www-authenticate x-content-type-options x-frame-options x-powered-by "
+                     "x-xss-protection");
 }
 
 const char *http_status_reason(int status) {

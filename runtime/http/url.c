@@ -22,10 +22,6 @@ static bool is_control(char c) {
     return (unsigned char)c < ' ' || c == 0x7f;
 }
 
-static bool is_letter_or_digit(char c) {
-    return ascii_is_digit(c) || (ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z');
-}
-
 /* Takes from `rest` all that precedes the first of `stops`. */
 static slice take_until(slice *rest, const char *stops) {
     size_t len = 0;
@@ -54,7 +50,7 @@ static bool check_host_name(slice host, error *err) {
     if (!host.len) return error_set(err, ERROR_INVALID, "the URL has no host");
     if (host.len > LONGEST_HOST) return error_set(err, ERROR_INVALID, "the URL's host is too long");
     for (size_t i = 0; i < host.len; i++) {
-        if (!is_letter_or_digit(host.ptr[i]) && !is_one_of(host.ptr[i], "-._"))
+        if (!ascii_is_alphanumeric(host.ptr[i]) && !is_one_of(host.ptr[i], "-._"))
             return error_set(err, ERROR_INVALID,
                              "the URL's host may hold only ASCII letters, digits, '-', '.' and '_'");
     }
@@ -185,12 +181,6 @@ bool url_copy(const http_url *from, http_url *to, error *err) {
 void url_free(http_url *url) {
     free(url->memory);
     *url = (http_url){0};
-}
-
-/* The byte that two hex digits at the start of `text` stand for, or -1. */
-static int hex_pair(slice text) {
-    if (text.len < 2 || hex_digit(text.ptr[0]) < 0 || hex_digit(text.ptr[1]) < 0) return -1;
-    return hex_digit(text.ptr[0]) * 16 + hex_digit(text.ptr[1]);
 }
 
 /* Takes one character off `rest`, decoded. */

@@ -32,20 +32,15 @@ int intake_failure_status(const intake *it) {
     return retryable ? 503 : 400;
 }
 
-static void recycle(buffer *b) {
-    if (b->capacity > LARGEST_KEPT_BUFFER) buffer_free(b);
-    buffer_clear(b);
-}
-
 void intake_send(intake *it, int status, slice body) {
     ingress *in = it->ingress;
     if (in->lines.failed || in->body.failed || in->replies.failed)
         responder_error(it->reply, 503, SLICE(""), "out of memory");
     else
         it->reply.send(it->reply.context, status, buffer_slice(&in->lines), body);
-    recycle(&in->lines);
-    recycle(&in->body);
-    recycle(&in->replies);
+    buffer_recycle(&in->lines, LARGEST_KEPT_BUFFER);
+    buffer_recycle(&in->body, LARGEST_KEPT_BUFFER);
+    buffer_recycle(&in->replies, LARGEST_KEPT_BUFFER);
 }
 
 static void write_reply(intake *it, const outbox_reply *reply, buffer *out) {

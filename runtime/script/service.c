@@ -147,10 +147,8 @@ enum { METHOD = 2, PATH, OPTIONS };
 static void read_method(lua_State *L, service_call *call, const char *what) {
     slice method = lua_type(L, METHOD) == LUA_TSTRING ? vm_to_slice(L, METHOD) : (slice){0};
     if (!header_name_valid(method)) vm_raise(L, "%s: the method must be a word such as \"PUT\"", what);
-    for (size_t i = 0; i < method.len; i++) {
-        char c = method.ptr[i];
-        buffer_add_char(&call->method, (char)(c >= 'a' && c <= 'z' ? c - ('a' - 'A') : c));
-    }
+    for (size_t i = 0; i < method.len; i++)
+        buffer_add_char(&call->method, ascii_upper(method.ptr[i]));
 }
 
 static void read_target(lua_State *L, service_call *call, const char *what) {

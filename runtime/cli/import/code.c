@@ -87,17 +87,18 @@ size_t code_count(const code *container) {
 
 bool code_is_name(slice text) {
     for (size_t i = 0; i < text.len; i++) {
-        if (!names_is_alphanumeric(text.ptr[i]) && text.ptr[i] != '_') return false;
+        if (!ascii_is_alphanumeric(text.ptr[i]) && text.ptr[i] != '_') return false;
     }
     return text.len && !ascii_is_digit(text.ptr[0]) &&
-           !names_listed(text, "and break do else elseif end false for function goto if in local nil not or "
-                               "repeat return then true until while");
+           !slice_is_one_of(text,
+                            "and break do else elseif end false for function goto if in local nil not or "
+                            "repeat return then true until while");
 }
 
 code *code_variable(code_context *c, slice wish) {
     buffer name = {0};
     names_add_plain(&name, slice_take(wish, LONGEST_VARIABLE), "", '_');
-    if (!code_is_name(buffer_slice(&name)) || names_listed(buffer_slice(&name), "weir ev sinks under _")) {
+    if (!code_is_name(buffer_slice(&name)) || slice_is_one_of(buffer_slice(&name), "weir ev sinks under _")) {
         buffer_clear(&name);
         buffer_add_text(&name, "to_");
         names_add_plain(&name, slice_take(wish, LONGEST_VARIABLE), "", '_');

@@ -44,7 +44,7 @@ static slice cluster_address(importer *im, const document_node *ref, slice names
     };
     slice kind = importer_text(im, ref, "kind");
     size_t i = 0;
-    while (i < COUNT_OF(forms) && !names_listed(kind, forms[i].kinds))
+    while (i < COUNT_OF(forms) && !slice_is_one_of(kind, forms[i].kinds))
         i++;
     if (i == COUNT_OF(forms)) {
         importer_remark(im, ref, "the address of %.*s %.*s is a guess", SLICE_ARG(kind), SLICE_ARG(name));
@@ -59,7 +59,7 @@ static slice cluster_address(importer *im, const document_node *ref, slice names
 
 static void check_host_part(importer *im, const document_node *ref, slice part) {
     for (size_t i = 0; i < part.len; i++) {
-        if (names_is_alphanumeric(part.ptr[i]) || part.ptr[i] == '-' || part.ptr[i] == '.') continue;
+        if (ascii_is_alphanumeric(part.ptr[i]) || part.ptr[i] == '-' || part.ptr[i] == '.') continue;
         importer_fail(im, ref, "\"%.*s\" cannot be part of a host name", SLICE_ARG(part));
         return;
     }
@@ -88,7 +88,7 @@ static void read_ref(importer *im, const document_node *ref, destination *d) {
 
 static void read_relative_uri(importer *im, const document_node *node, slice uri, destination *d) {
     size_t scheme_len = 0;
-    while (scheme_len < uri.len && names_is_alphanumeric(uri.ptr[scheme_len]))
+    while (scheme_len < uri.len && ascii_is_alphanumeric(uri.ptr[scheme_len]))
         scheme_len++;
     if (slice_starts_with(slice_skip(uri, scheme_len), SLICE(":")) || slice_starts_with(uri, SLICE("//"))) {
         importer_fail(im, node, "beside a ref, the uri must be relative");

@@ -114,7 +114,7 @@ static const char *advice_on(slice key) {
 void importer_omit_others(importer *im, const document_node *parent, const char *known) {
     for (size_t i = 0; i < parent->count; i++) {
         const document_node *member = &parent->items[i];
-        if (member->kind == DOCUMENT_NULL || names_listed(member->key, known)) continue;
+        if (member->kind == DOCUMENT_NULL || slice_is_one_of(member->key, known)) continue;
         importer_omit(im, member, "%.*s%s%.*s%s", SLICE_ARG(parent->key), parent->key.len ? "." : "",
                       SLICE_ARG(member->key), advice_on(member->key));
     }

@@ -5,17 +5,10 @@ typedef struct {
     unsigned last_number; /* That a later claim on this name got. */
 } claim;
 
-bool names_listed(slice name, const char *words) {
-    for (slice rest = slice_of(words); rest.len;) {
-        if (slice_equal(slice_cut(&rest, ' '), name)) return true;
-    }
-    return false;
-}
-
 void names_add_plain(buffer *out, slice text, const char *kept, char substitute) {
     for (size_t i = 0; i < text.len; i++) {
         char c = text.ptr[i];
-        buffer_add_char(out, (char)(names_is_alphanumeric(c) || (c && strchr(kept, c)) ? c : substitute));
+        buffer_add_char(out, (char)(ascii_is_alphanumeric(c) || (c && strchr(kept, c)) ? c : substitute));
     }
 }
 

@@ -5,13 +5,6 @@
 #include "base/buffer.h"
 #include "base/map.h"
 
-static inline bool names_is_alphanumeric(char c) {
-    return ascii_is_digit(c) || (ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z');
-}
-
-/* Whether `name` is one of the `words`, which have spaces between them. */
-bool names_listed(slice name, const char *words);
-
 /* Appends `text`, with `substitute` for all but letters, digits and the characters of `kept`. */
 void names_add_plain(buffer *out, slice text, const char *kept, char substitute);
 

@@ -20,8 +20,9 @@ resource_kind resources_kind_of(importer *im, const document_node *node) {
     resource_kind kind = 0;
     while (kind < RESOURCE_OTHER && !slice_equal_nocase(name, slice_of(kinds[kind].name)))
         kind++;
-    return kind < RESOURCE_OTHER && (!group.len || names_listed(group, kinds[kind].groups)) ? kind
-                                                                                            : RESOURCE_OTHER;
+    return kind < RESOURCE_OTHER && (!group.len || slice_is_one_of(group, kinds[kind].groups))
+               ? kind
+               : RESOURCE_OTHER;
 }
 
 /* Encoding keeps a name from being a glob, or more than one segment. */

@@ -24,7 +24,7 @@ static cesql_operator operator_named(slice text) {
 }
 
 static bool is_word_character(char c) {
-    return ascii_is_digit(c) || c == '_' || (ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z');
+    return ascii_is_alphanumeric(c) || c == '_';
 }
 
 static cesql_token scan_word(slice s) {

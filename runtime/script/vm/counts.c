@@ -63,8 +63,7 @@ void count_registry_free(count_registry *registry) {
 }
 
 static char name_char(char c) {
-    char lower = ascii_lower(c);
-    return (char)((lower >= 'a' && lower <= 'z') || ascii_is_digit(c) ? c : '_');
+    return (char)(ascii_is_alphanumeric(c) ? c : '_');
 }
 
 static void add_name(buffer *out, slice name) {

@@ -83,12 +83,8 @@ void vm_raise(lua_State *L, const char *format, ...) {
     __builtin_unreachable();
 }
 
-static void copy_text(char *out, size_t size, slice text) {
-    snprintf(out, size, "%.*s", SLICE_ARG(utf8_cut(text, size - 1)));
-}
-
 void vm_place_failure(const vm *v, vm_position at, vm_failure *failure) {
-    copy_text(failure->file, sizeof failure->file, slice_of(at.file ? at.file : v->options.path));
+    utf8_copy(failure->file, sizeof failure->file, slice_of(at.file ? at.file : v->options.path));
     failure->line = at.line;
 }
 
@@ -195,7 +191,7 @@ static void explain_error(lua_State *L, void *context) {
     push_message(L, 1);
     slice message = take_positions(v, vm_to_slice(L, -1), &e->at);
     char *out = e->failure->message;
-    copy_text(out, sizeof e->failure->message, message);
+    utf8_copy(out, sizeof e->failure->message, message);
     const char *hint = hint_for(out);
     size_t used = strlen(out);
     if (hint) snprintf(out + used, sizeof e->failure->message - used, "; %s", hint);
@@ -206,7 +202,7 @@ void vm_explain(fiber *f, vm_failure *failure) {
     explanation e = {f, v->stopping && v->stopped_at.file ? v->stopped_at : locate(f), failure};
     failure->kind = VM_FAILURE_ERROR;
     if (!v->stopping && !vm_protect(v, explain_error, &e))
-        copy_text(failure->message, sizeof failure->message,
+        utf8_copy(failure->message, sizeof failure->message,
                   SLICE("the script raised an error that has no text"));
     if (v->stopping) failure->kind = v->stopping;
     vm_place_failure(v, e.at, failure);

@@ -13,16 +13,12 @@ static bool between(char c, char low, char high) {
     return (unsigned char)c >= (unsigned char)low && (unsigned char)c <= (unsigned char)high;
 }
 
-static bool is_letter(char c) {
-    return between(ascii_lower(c), 'a', 'z');
-}
-
 /* Whether "%" and `name` stands for `c`. */
 static bool escape_accepts(char name, char c) {
     bool in_class;
     switch (ascii_lower(name)) {
     case 'a':
-        in_class = is_letter(c);
+        in_class = ascii_is_letter(c);
         break;
     case 'c':
         in_class = between(c, 0, 31) || c == 127;
@@ -37,7 +33,7 @@ static bool escape_accepts(char name, char c) {
         in_class = between(c, 'a', 'z');
         break;
     case 'p':
-        in_class = between(c, '!', '~') && !is_letter(c) && !ascii_is_digit(c);
+        in_class = between(c, '!', '~') && !ascii_is_alphanumeric(c);
         break;
     case 's':
         in_class = c == ' ' || between(c, '\t', '\r');
@@ -46,7 +42,7 @@ static bool escape_accepts(char name, char c) {
         in_class = between(c, 'A', 'Z');
         break;
     case 'w':
-        in_class = is_letter(c) || ascii_is_digit(c);
+        in_class = ascii_is_alphanumeric(c);
         break;
     case 'x':
         in_class = ascii_is_digit(c) || between(ascii_lower(c), 'a', 'f');
