@@ -1,5 +1,24 @@
 #include "base/header.h"
 
+bool header_lines_have(slice lines, slice name) {
+    while (lines.len) {
+        slice line = slice_cut(&lines, '\n');
+        if (line.len > name.len && line.ptr[name.len] == ':' && slice_starts_with_nocase(line, name))
+            return true;
+    }
+    return false;
+}
+
+void header_lines_add_missing(buffer *lines, slice defaults) {
+    size_t own_len = lines->len;
+    while (defaults.len) {
+        slice line = slice_cut(&defaults, '\n'), value = line;
+        if (header_lines_have(slice_take(buffer_slice(lines), own_len), slice_cut(&value, ':'))) continue;
+        buffer_add(lines, line);
+        buffer_add_char(lines, '\n');
+    }
+}
+
 bool header_list_keep(header_list *headers, arena *memory) {
     header *items = arena_array(memory, headers->count + 1, sizeof *items);
     if (!items) return false;

@@ -36,6 +36,12 @@ static inline void header_write(buffer *lines, slice name, slice value) {
     buffer_add(lines, SLICE("\r\n"));
 }
 
+/* Whether such lines have that name, in any case. */
+bool header_lines_have(slice lines, slice name);
+
+/* Appends those of the lines `defaults` whose names `lines` does not have yet. */
+void header_lines_add_missing(buffer *lines, slice defaults);
+
 /* Makes the list, and its texts, live in `memory`. False, with no change, when memory runs out. */
 bool header_list_keep(header_list *headers, arena *memory);
 

@@ -148,26 +148,6 @@ bool request_build(attempt *a, error *err) {
     return !(a->body.failed || a->lines.failed) || error_no_memory(err);
 }
 
-static bool has_line(slice lines, slice name) {
-    while (lines.len) {
-        slice line = slice_cut(&lines, '\n');
-        if (line.len > name.len && line.ptr[name.len] == ':' && slice_starts_with_nocase(line, name))
-            return true;
-    }
-    return false;
-}
-
-/* The sink's `headers` give way to those that the request has by itself, so that no name comes twice. */
-static void add_sink_headers(buffer *lines, slice extra) {
-    size_t own_len = lines->len;
-    while (extra.len) {
-        slice line = slice_cut(&extra, '\n'), value = line;
-        if (has_line(slice_take(buffer_slice(lines), own_len), slice_cut(&value, ':'))) continue;
-        buffer_add(lines, line);
-        buffer_add_char(lines, '\n');
-    }
-}
-
 static void add_signature(attempt *a) {
     sink *s = a->sink;
     buffer_clear(&s->text);
@@ -182,7 +162,7 @@ bool request_finish(attempt *a, error *err) {
     a->lines.len = a->own_lines_len;
     if (a->authorization.len) header_write(&a->lines, SLICE("authorization"), a->authorization);
     if (settings->signing_keys.count) add_signature(a);
-    add_sink_headers(&a->lines, settings->headers);
+    header_lines_add_missing(&a->lines, settings->headers);
     if (settings->replies != PLAN_REPLIES_IGNORED) buffer_add(&a->lines, SLICE("prefer: reply\r\n"));
     return !a->lines.failed || error_no_memory(err);
 }

@@ -182,13 +182,6 @@ static bool write_request(client_connection *c) {
     return status != STREAM_FAILED;
 }
 
-static bool has_authorization(slice lines) {
-    while (lines.len) {
-        if (slice_starts_with_nocase(slice_cut(&lines, '\n'), SLICE("authorization:"))) return true;
-    }
-    return false;
-}
-
 static void write_head(buffer *head, const http_call *call) {
     const http_url *url = call->url;
     buffer_clear(head);
@@ -197,7 +190,7 @@ static void write_head(buffer *head, const http_call *call) {
     buffer_add(head, call->target.len ? call->target : url->target);
     buffer_add(head, SLICE(" HTTP/1.1\r\n"));
     header_write(head, SLICE("Host"), url->authority);
-    if (url->authorization.len && !has_authorization(call->header_lines))
+    if (url->authorization.len && !header_lines_have(call->header_lines, SLICE("authorization")))
         header_write(head, SLICE("Authorization"), url->authorization);
     buffer_add(head, call->header_lines);
 

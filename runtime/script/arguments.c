@@ -129,14 +129,6 @@ static slice field_text(lua_State *L, const char *what, slice name, bool secrets
 
 /* ---- Headers ---- */
 
-bool arguments_have_header(slice lines, slice name) {
-    while (lines.len) {
-        slice line = slice_cut(&lines, '\n');
-        if (slice_equal_nocase(slice_cut(&line, ':'), name)) return true;
-    }
-    return false;
-}
-
 void arguments_add_headers(lua_State *L, int index, const char *what, buffer *lines) {
     plan_texts names = arguments_keys(L, index, what);
     size_t start = lines->len;
@@ -145,7 +137,7 @@ void arguments_add_headers(lua_State *L, int index, const char *what, buffer *li
         vm_check_budget(L);
         if (!header_name_valid(name)) vm_raise(L, "%s: \"%.64s\" is not a valid header name", what, name.ptr);
         if (http_header_is_reserved(name)) vm_raise(L, "%s: weir sets %s itself", what, name.ptr);
-        if (arguments_have_header(slice_skip(buffer_slice(lines), start), name)) {
+        if (header_lines_have(slice_skip(buffer_slice(lines), start), name)) {
             vm_raise(L, "%s: %s is given twice", what, name.ptr);
         }
         arguments_push_field(L, index, name);

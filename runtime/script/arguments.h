@@ -30,9 +30,6 @@ slice arguments_request_path(lua_State *L, int index, const char *what);
 /* Appends a table of headers as lines, with their names in lower case. */
 void arguments_add_headers(lua_State *L, int index, const char *what, buffer *lines);
 
-/* Whether such lines have that lower-case name. Does not raise. */
-bool arguments_have_header(slice lines, slice name);
-
 /* Appends a table as "a=1&b=2", sorted. A list gives its name once for each value. */
 void arguments_add_form(lua_State *L, int index, const char *what, bool secrets_allowed, buffer *out);
 

@@ -142,7 +142,7 @@ void message_read(lua_State *L, int body_index, int headers_index, buffer *body,
     if (!lua_isnil(L, headers_index)) arguments_add_headers(L, headers_index, "the headers", headers);
     if (lua_istable(L, body_index)) {
         value_encode(L, body_index, "body", body);
-        if (!arguments_have_header(slice_skip(buffer_slice(headers), start), SLICE("content-type"))) {
+        if (!header_lines_have(slice_skip(buffer_slice(headers), start), SLICE("content-type"))) {
             header_write(headers, SLICE("content-type"), SLICE(MEDIA_JSON));
         }
     } else if (lua_type(L, body_index) == LUA_TSTRING) {

@@ -189,21 +189,13 @@ static void read_headers(lua_State *L, service_call *call, const char *content_t
     buffer *lines = &call->lines;
     int given = arguments_option(L, OPTIONS, "headers");
     if (given) arguments_add_headers(L, given, lua_pushfstring(L, "%s: headers", what), lines);
-    size_t given_length = lines->len;
-    for (slice rest = call->service->headers; rest.len;) {
-        slice line = slice_cut(&rest, '\n');
-        slice value = line;
-        if (arguments_have_header(slice_take(buffer_slice(lines), given_length), slice_cut(&value, ':')))
-            continue;
-        buffer_add(lines, line);
-        buffer_add_char(lines, '\n');
-    }
-    if (content_type && !arguments_have_header(buffer_slice(lines), SLICE("content-type"))) {
+    header_lines_add_missing(lines, call->service->headers);
+    if (content_type && !header_lines_have(buffer_slice(lines), SLICE("content-type"))) {
         header_write(lines, SLICE("content-type"), slice_of(content_type));
     }
     call->own_lines = lines->len;
     call->needs_token =
-        call->service->oauth2 && !arguments_have_header(buffer_slice(lines), SLICE("authorization"));
+        call->service->oauth2 && !header_lines_have(buffer_slice(lines), SLICE("authorization"));
 }
 
 static void read_request(lua_State *L, service_call *call, const char *what) {

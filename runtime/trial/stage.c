@@ -100,16 +100,10 @@ static http_call *schedule(stage *s, uint64_t id, int64_t delay_ms) {
 }
 
 static bool copy_response(const http_response *from, size_t max_body, arena *memory, http_response *to) {
-    header *headers = arena_array(memory, from->headers.count + 1, sizeof *headers);
-    if (!headers) return false;
-    for (size_t i = 0; i < from->headers.count; i++) {
-        const header *given = &from->headers.items[i];
-        headers[i] = (header){arena_copy(memory, given->name), arena_copy(memory, given->value)};
-        if (!headers[i].name.ptr || !headers[i].value.ptr) return false;
-    }
+    header_list headers = from->headers;
     slice body = arena_copy(memory, slice_take(from->body, max_body));
-    if (!body.ptr) return false;
-    *to = (http_response){from->status, {headers, from->headers.count}, body, body.len < from->body.len};
+    if (!body.ptr || !header_list_keep(&headers, memory)) return false;
+    *to = (http_response){from->status, headers, body, body.len < from->body.len};
     return true;
 }
 

@@ -89,15 +89,8 @@ static bool copy_into(arena *memory, slice *text) {
 }
 
 static bool copy_request(script_request *r, arena *memory) {
-    header *headers = arena_array(memory, r->headers.count + 1, sizeof *headers);
-    if (!headers) return false;
-    for (size_t i = 0; i < r->headers.count; i++) {
-        headers[i] = r->headers.items[i];
-        if (!copy_into(memory, &headers[i].name) || !copy_into(memory, &headers[i].value)) return false;
-    }
-    r->headers.items = headers;
-    return copy_into(memory, &r->method) && copy_into(memory, &r->path) && copy_into(memory, &r->query) &&
-           copy_into(memory, &r->body);
+    return header_list_keep(&r->headers, memory) && copy_into(memory, &r->method) &&
+           copy_into(memory, &r->path) && copy_into(memory, &r->query) && copy_into(memory, &r->body);
 }
 
 static visit *begin(trial *t, script_request request, bool trusted) {
