@@ -44,10 +44,9 @@ static void add_waiting(void *context, const queue_waiting *waiting) {
     peek *p = context;
     document *d = p->answer;
     if (d->size >= MOST_PEEKED_BYTES) return;
-    record r;
     event ev;
     error why;
-    bool readable = record_open(waiting->entry.body, &r, &why) && record_event(&r, &p->scratch, &ev, &why);
+    bool readable = record_read_event(waiting->entry.body, &p->scratch, &ev, &why);
     if (!readable) event_init(&ev, &p->scratch);
 
     cJSON *to = document_add_object(d, p->events, NULL);

@@ -40,10 +40,9 @@ static void add_cause(page *p, cJSON *to, slice notes) {
 
 static void add_event(page *p, cJSON *to, const queue_letter *letter) {
     document *d = p->answer;
-    record r;
     event ev;
     error why;
-    if (record_open(letter->entry.body, &r, &why) && record_event(&r, &p->scratch, &ev, &why) &&
+    if (record_read_event(letter->entry.body, &p->scratch, &ev, &why) &&
         letter_annotate(&ev, letter->notes, &why)) {
         event_encode_structured(&ev, &d->scratch);
         document_add_scratch(d, to, "event");

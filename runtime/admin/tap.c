@@ -140,10 +140,9 @@ static void note_attempt(tap *t, slice name, slice bytes, const char *outcome, i
         counter_add(&t->skipped, 1);
         return;
     }
-    record r;
     event ev;
     error ignored;
-    if (!record_open(bytes, &r, &ignored) || !record_event(&r, &t->scratch, &ev, &ignored)) ev = (event){0};
+    if (!record_read_event(bytes, &t->scratch, &ev, &ignored)) ev = (event){0};
     if (!t->type || pattern_fits(t->type, ev.type)) {
         size_t start = begin_line(t, "attempt", &ev, outcome, status);
         add_text(&t->lines, ",\"sink\":", name);

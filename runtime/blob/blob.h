@@ -50,6 +50,9 @@ bool blob_new_reference(const blob_store *store, int64_t now_ms, buffer *out, er
  * tracks it, and returns true. */
 bool blob_tracking_name(const blob_store *store, slice reference, buffer *out);
 
+/* Whether its references carry a signature, which grows old. */
+bool blob_store_presigns(const blob_store *store);
+
 /* If the reference is one that this store presigns, appends it signed afresh, and returns true. */
 bool blob_sign_again(const blob_store *store, slice reference, int64_t now_ms, buffer *out);
 

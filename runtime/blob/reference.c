@@ -43,7 +43,7 @@ bool blob_locate(const blob_store *store, slice reference, blob_location *out, e
     return ok;
 }
 
-static bool presigns(const blob_store *store) {
+bool blob_store_presigns(const blob_store *store) {
     return store->kind == BLOB_S3 && store->s3.presign;
 }
 
@@ -54,7 +54,7 @@ static void write_reference(const blob_store *store, slice name, int64_t now_ms,
     if (!slice_ends_with(store->url.path, SLICE("/"))) buffer_add_char(&path, '/');
     buffer_add(&path, name);
     buffer_add(out, store->url.origin);
-    if (presigns(store))
+    if (blob_store_presigns(store))
         s3_presign(store, buffer_slice(&path), now_ms, out);
     else
         buffer_add(out, buffer_slice(&path));
@@ -99,7 +99,7 @@ bool blob_tracking_name(const blob_store *store, slice reference, buffer *out) {
 /* Only weir's own names are signed, or a sender could have any object in the bucket handed out. */
 bool blob_sign_again(const blob_store *store, slice reference, int64_t now_ms, buffer *out) {
     blob_name name;
-    if (!presigns(store) || !find_own_name(store, reference, &name)) return false;
+    if (!blob_store_presigns(store) || !find_own_name(store, reference, &name)) return false;
     write_reference(store, slice_of(name.text), now_ms, out);
     return true;
 }

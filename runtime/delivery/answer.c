@@ -137,9 +137,8 @@ static bool read_by_hook(attempt *a, const http_response *response, event_status
 
 static bool read_by_body(attempt *a, const statuses_body *body, event_status *members, error *err) {
     for (size_t i = 0; i < a->count; i++) {
-        record r;
         event ev;
-        if (record_open(a->records[i], &r, err) && record_event(&r, &a->memory, &ev, err))
+        if (record_read_event(a->records[i], &a->memory, &ev, err))
             members[i] = (event_status){.id = ev.id, .source = ev.source};
     }
     return statuses_match(body, members, a->count, &a->memory, err);

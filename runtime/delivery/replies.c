@@ -133,12 +133,7 @@ static bool has_invalid_member(const event_message *message) {
 static bool stage_replies(reply_stage *stage, json_value array, error *err) {
     attempt *a = stage->attempt;
     const http_response *response = stage->response;
-    const plan_limits *limits = &a->settings->plan->limits;
-    decode_options options = {
-        .max_batch = limits->batch,
-        .max_depth = (unsigned)MIN(limits->depth, (size_t)EVENT_MAX_DEPTH),
-        .header_values = a->settings->percent_headers ? HEADER_VALUES_PERCENT : HEADER_VALUES_RAW,
-    };
+    decode_options options = plan_decoding(a->settings->plan, a->settings->header_values);
     event_message message;
     bool listed = array.text.len > 0;
     if (!(listed ? event_decode_array(array, &options, &a->memory, &message, err)

@@ -11,7 +11,7 @@
 
 static bool presigns(const plan *p) {
     for (size_t i = 0; i < p->blob_store_count; i++) {
-        if (p->blob_stores[i].kind == BLOB_S3 && p->blob_stores[i].s3.presign) return true;
+        if (blob_store_presigns(&p->blob_stores[i])) return true;
     }
     return false;
 }
@@ -55,10 +55,8 @@ static bool add_trace_headers(attempt *a, const record *r, error *err) {
 
 static bool add_alone(attempt *a, const record *r, error *err) {
     const plan_sink *settings = a->settings;
-    if (!settings->structured && !settings->host) {
-        header_values style = settings->percent_headers ? HEADER_VALUES_PERCENT : HEADER_VALUES_RAW;
-        return record_encode_binary(r, style, &a->memory, &a->lines, &a->payload, err);
-    }
+    if (!settings->structured && !settings->host)
+        return record_encode_binary(r, settings->header_values, &a->memory, &a->lines, &a->payload, err);
     if (!record_encode_structured(r, &a->memory, &a->body, err)) return false;
     if (a->body.failed) return error_no_memory(err);
     a->payload = buffer_slice(&a->body);

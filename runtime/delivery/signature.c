@@ -12,10 +12,9 @@ enum { ID_BYTES = 16 };
 void signature_write_id(buffer *id, const slice *records, size_t count, arena *scratch) {
     size_t start = id->len;
     for (size_t i = 0; i < count; i++) {
-        record r;
         event ev;
         error err;
-        if (record_open(records[i], &r, &err) && record_event(&r, scratch, &ev, &err)) {
+        if (record_read_event(records[i], scratch, &ev, &err)) {
             event_key_add(id, ev.source, i == 0);
             event_key_add(id, ev.id, false);
         } else {

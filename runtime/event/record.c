@@ -192,6 +192,11 @@ bool record_event(const record *r, arena *a, event *out, error *err) {
     return ok || (err->kind != ERROR_NO_MEMORY && refuse_damaged(err));
 }
 
+bool record_read_event(slice bytes, arena *a, event *out, error *err) {
+    record r;
+    return record_open(bytes, &r, err) && record_event(&r, a, out, err);
+}
+
 static bool undo_if_failed(buffer *out, size_t start, error *err) {
     if (!out->failed) return true;
     out->len = start;

@@ -59,6 +59,9 @@ bool record_open(slice bytes, record *out, error *err);
 /* The event, which borrows the record's bytes. */
 bool record_event(const record *r, arena *a, event *out, error *err);
 
+/* Both of those, for a caller that wants only the event. */
+bool record_read_event(slice bytes, arena *a, event *out, error *err);
+
 /* As in event/encode.h. `body` is in the record or in `scratch`. After an error the buffer holds
  * what it did before. */
 bool record_encode_structured(const record *r, arena *scratch, buffer *out, error *err);

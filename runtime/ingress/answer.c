@@ -96,12 +96,11 @@ static void answer_with_reply(intake *it, const outbox_reply *reply) {
         intake_send(it, 200, buffer_slice(&in->body));
         return;
     }
-    header_values style = it->plan->percent_headers ? HEADER_VALUES_PERCENT : HEADER_VALUES_RAW;
     record r;
     slice body = {0};
     error err;
     if (!record_open(reply->record, &r, &err) ||
-        !record_encode_binary(&r, style, &it->memory, &in->lines, &body, &err))
+        !record_encode_binary(&r, it->plan->header_values, &it->memory, &in->lines, &body, &err))
         in->lines.failed = true;
     intake_send(it, 200, body);
 }

@@ -185,12 +185,6 @@ void intake_route(intake *it, event_member *events, size_t count) {
         run_members(it);
 }
 
-static decode_options decode_options_of(const plan *p) {
-    return (decode_options){.max_batch = p->limits.batch,
-                            .max_depth = (unsigned)p->limits.depth,
-                            .header_values = p->percent_headers ? HEADER_VALUES_PERCENT : HEADER_VALUES_RAW};
-}
-
 static void refuse_undecodable(intake *it, const error *err) {
     static const int statuses[] = {
         [ERROR_INVALID] = 400,   [ERROR_UNSUPPORTED] = 415, [ERROR_TOO_LARGE] = 413,
@@ -199,7 +193,7 @@ static void refuse_undecodable(intake *it, const error *err) {
 }
 
 static void take_events(intake *it) {
-    decode_options options = decode_options_of(it->plan);
+    decode_options options = plan_decoding(it->plan, it->plan->header_values);
     event_message message;
     error err;
     if (!event_decode_message(it->request.headers, it->request.body, &options, &it->memory, &message, &err)) {
@@ -236,7 +230,7 @@ void ingress_take(ingress *in, const script_request *request, responder reply) {
 
 /* One event is taken as a batch of one, so that it gets an entry among the statuses even if it is invalid. */
 static bool decode_submission(intake *it, event_message *message, error *err) {
-    decode_options options = decode_options_of(it->plan);
+    decode_options options = plan_decoding(it->plan, it->plan->header_values);
     slice json = it->request.body;
     if (json.len > it->plan->limits.body)
         return error_set(err, ERROR_TOO_LARGE, "the text is over limits.body");

@@ -6,9 +6,7 @@
 
 static bool read_events(intake *it, event_member *events, error *err) {
     for (const outbox_reply *made = it->adapter->outbox.replies; made; made = made->next, events++) {
-        record r;
-        if (!record_open(made->record, &r, err) || !record_event(&r, &it->memory, &events->event, err))
-            return false;
+        if (!record_read_event(made->record, &it->memory, &events->event, err)) return false;
     }
     return true;
 }

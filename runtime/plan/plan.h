@@ -8,7 +8,7 @@
 #include "base/arena.h"
 #include "base/digest.h"
 #include "blob/blob.h"
-#include "event/event.h"
+#include "event/decode.h"
 #include "http/oauth2.h"
 #include "plan/hooks.h"
 #include "queue/queue.h"
@@ -62,7 +62,7 @@ struct plan_sink {
     plan_texts affinity;
     slice method;
     bool structured;
-    bool percent_headers;
+    header_values header_values;
     slice headers;    /* Lines. */
     tls_context *tls; /* NULL for the defaults. */
     const oauth2_options *oauth2;
@@ -148,7 +148,7 @@ struct plan {
     int64_t dedupe_ms; /* 0 when off. */
     plan_texts bearer_tokens;
     bool webhooks_only; /* It has a webhook and no `auth`, so other paths get 404. */
-    bool percent_headers;
+    header_values header_values;
     const plan_sink *replies; /* NULL: answer with them. */
 
     queue_destination *pipeline;
@@ -174,6 +174,11 @@ static inline plan *plan_hold(plan *p) {
 
 static inline void plan_release(plan *p) {
     if (p && --p->holders == 0) p->unused(p);
+}
+
+/* How to decode a message within its limits. */
+static inline decode_options plan_decoding(const plan *p, header_values style) {
+    return (decode_options){p->limits.batch, (unsigned)p->limits.depth, style};
 }
 
 /* NULL when this version of the pipeline has none. */

@@ -15,6 +15,10 @@ static const plan_sink *spec_sink(lua_State *L, const char *name) {
     return position ? &script_of(L)->plan.sinks[position - 1] : NULL;
 }
 
+static header_values spec_header_values(lua_State *L) {
+    return spec_is(L, "header_values", "percent") ? HEADER_VALUES_PERCENT : HEADER_VALUES_RAW;
+}
+
 static const oauth2_options *spec_oauth2(lua_State *L) {
     if (!spec_enter(L, "oauth2")) return NULL;
     oauth2_options *options = script_allocate(L, 1, sizeof *options);
@@ -69,7 +73,7 @@ static void read_sink_requests(lua_State *L, plan_sink *sink) {
     sink->affinity = spec_texts(L, "affinity");
     sink->method = spec_text(L, "method");
     sink->structured = spec_is(L, "mode", "structured");
-    sink->percent_headers = spec_is(L, "header_values", "percent");
+    sink->header_values = spec_header_values(L);
     sink->headers = spec_text(L, "headers");
     sink->tls = spec_pointer(L, "tls");
     sink->oauth2 = spec_oauth2(L);
@@ -262,7 +266,7 @@ static void build_settings(lua_State *L, plan *p) {
     spec_enter(L, "config");
     p->atomic_batches = spec_is(L, "batches", "atomic");
     p->dedupe_ms = spec_ms(L, "dedupe");
-    p->percent_headers = spec_is(L, "header_values", "percent");
+    p->header_values = spec_header_values(L);
     p->replies = spec_sink(L, "replies");
     p->webhooks_only = p->webhook_count && !spec_flag(L, "auth");
     if (spec_enter(L, "auth")) {

@@ -61,11 +61,9 @@ static void push_event(lua_State *L, event *ev) {
 }
 
 void binding_push_record(lua_State *L, slice stored, slice notes, arena *scratch) {
-    record r;
     event ev;
     error err;
-    if (!record_open(stored, &r, &err) || !record_event(&r, scratch, &ev, &err) ||
-        (notes.len && !letter_annotate(&ev, notes, &err)))
+    if (!record_read_event(stored, scratch, &ev, &err) || (notes.len && !letter_annotate(&ev, notes, &err)))
         vm_raise(L, "%s", err.message);
     push_event(L, &ev);
 }
@@ -96,10 +94,10 @@ static int to_binary(lua_State *L) {
     error err;
     if (!event_decode_structured(vm_check_slice(L, 2), EVENT_MAX_DEPTH, &s->scratch, &ev, &err))
         vm_raise(L, "%s", err.message);
-    bool percent = engine_plan(s->trial->engine)->percent_headers;
+    header_values style = engine_plan(s->trial->engine)->header_values;
     buffer *lines = vm_scratch(L);
     slice body = {0};
-    event_encode_binary(&ev, percent ? HEADER_VALUES_PERCENT : HEADER_VALUES_RAW, lines, &body);
+    event_encode_binary(&ev, style, lines, &body);
     vm_push_buffer(L, lines);
     vm_push_slice(L, body);
     return 2;

@@ -30,7 +30,7 @@ TEST(an_event_goes_out_in_binary_mode_and_any_2xx_delivers_it) {
 
 TEST(the_method_and_the_style_of_header_values_are_the_sinks) {
     orders->method = SLICE("PUT");
-    orders->percent_headers = true;
+    orders->header_values = HEADER_VALUES_PERCENT;
     send_one("\"subject\":\"K\u00f6ln 50%\"");
     assert_string_equal(rig_last_request()->method, "PUT");
     assert_string_equal(rig_header(rig_last_request(), "ce-subject"), "K%C3%B6ln%2050%25");

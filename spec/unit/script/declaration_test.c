@@ -39,7 +39,8 @@ TEST(every_option_of_a_sink_reaches_the_plan) {
     const plan_sink *triage = &p.plan->sinks[0], *sink = &p.plan->sinks[1];
     assert_int_equal(triage->replies, PLAN_REPLIES_ROUTED);
     assert_slice(triage->replies_path, "/back");
-    assert_true(sink->url_count == 2 && sink->secret_url && sink->structured && sink->percent_headers);
+    assert_true(sink->url_count == 2 && sink->secret_url && sink->structured &&
+                sink->header_values == HEADER_VALUES_PERCENT);
     assert_slice(sink->affinity.items[0], "tenant");
     assert_slice(sink->method, "PUT");
     assert_slice(sink->headers, "x-key: Bearer t0\r\na: 1\r\n");
