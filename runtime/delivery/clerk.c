@@ -12,8 +12,8 @@ enum {
     MOST_LACKING_ROOM = 128,
 };
 
-static slice name_of(const clerk *l) {
-    return queue_destination_name(l->destination);
+static slice name_of(const clerk *c) {
+    return queue_destination_name(c->destination);
 }
 
 static clerk_slip *slip_at(list_link *link) {
@@ -22,12 +22,12 @@ static clerk_slip *slip_at(list_link *link) {
 
 /* ---- Slips ---- */
 
-clerk_slip *clerk_slip_open(clerk *l, plan *p) {
-    clerk_slip *slip = l->spare.first ? slip_at(list_shift(&l->spare)) : calloc(1, sizeof *slip);
+clerk_slip *clerk_slip_open(clerk *c, plan *p) {
+    clerk_slip *slip = c->spare.first ? slip_at(list_shift(&c->spare)) : calloc(1, sizeof *slip);
     if (!slip) return NULL;
     arena memory = slip->memory;
-    *slip = (clerk_slip){.clerk = l, .plan = p ? plan_hold(p) : NULL, .memory = memory};
-    outbox_init(&slip->box, l->context->outboxes, p, &slip->memory);
+    *slip = (clerk_slip){.clerk = c, .plan = p ? plan_hold(p) : NULL, .memory = memory};
+    outbox_init(&slip->box, c->context->outboxes, p, &slip->memory);
     slip->next_settlement = &slip->box.transaction.settlements;
     return slip;
 }
@@ -45,15 +45,15 @@ static void slip_lighten(clerk_slip *slip, size_t items, size_t bytes) {
 }
 
 void clerk_slip_discard(clerk_slip *slip) {
-    clerk *l = slip->clerk;
+    clerk *c = slip->clerk;
     slip_lighten(slip, slip->weight_items, slip->weight_bytes);
-    l->releases -= slip->releases;
-    if (slip->lacks_room && --l->lacking_room == 0) l->report->waits_for = NULL;
+    c->releases -= slip->releases;
+    if (slip->lacks_room && --c->lacking_room == 0) c->report->waits_for = NULL;
     outbox_clear(&slip->box);
     plan_release(slip->plan);
     arena_reset(&slip->memory);
-    if (l->spare.count < MOST_SPARE_SLIPS)
-        list_insert(&l->spare, l->spare.first, &slip->link);
+    if (c->spare.count < MOST_SPARE_SLIPS)
+        list_insert(&c->spare, c->spare.first, &slip->link);
     else
         slip_free(slip);
 }
@@ -87,38 +87,38 @@ static void slip_give_back(clerk_slip *slip) {
 
 /* ---- Refusals ---- */
 
-static void wait_to_try_again(clerk *l) {
-    if (timer_running(l->context->loop, &l->again)) return;
-    timer_start(l->context->loop, &l->again, l->again_ms);
-    l->again_ms = MIN(l->again_ms * 2, LONGEST_WAIT_MS);
+static void wait_to_try_again(clerk *c) {
+    if (timer_running(c->context->loop, &c->again)) return;
+    timer_start(c->context->loop, &c->again, c->again_ms);
+    c->again_ms = MIN(c->again_ms * 2, LONGEST_WAIT_MS);
 }
 
 static void slip_wait(clerk_slip *slip) {
-    clerk *l = slip->clerk;
-    if (l->abandoning) {
+    clerk *c = slip->clerk;
+    if (c->abandoning) {
         slip_give_back(slip);
         return;
     }
     slip->was_refused = true;
-    list_append(&l->refused, &slip->link);
-    wait_to_try_again(l);
+    list_append(&c->refused, &slip->link);
+    wait_to_try_again(c);
 }
 
 /* The forwarded entry carries the letter that it was made from, so burying it gives that letter. */
 static void slip_keep_letter(clerk_slip *slip, const char *why) {
-    clerk *l = slip->clerk;
+    clerk *c = slip->clerk;
     const queue_transaction *refused = &slip->box.transaction;
-    log_limited(l->context->log, LOG_LEVEL_WARN, name_of(l),
+    log_limited(c->context->log, LOG_LEVEL_WARN, name_of(c),
                 "sink %s: a dead letter stays in the local store, since %s cannot take it: %s",
-                name_of(l).ptr, queue_destination_name(refused->appends->destination).ptr, why);
+                name_of(c).ptr, queue_destination_name(refused->appends->destination).ptr, why);
     error err;
-    clerk_slip *local = clerk_slip_open(l, slip->plan);
+    clerk_slip *local = clerk_slip_open(c, slip->plan);
     if (local && outbox_bury(&local->box, refused->appends, &(letter_cause){0}, NULL, &err) &&
         clerk_slip_add(local, refused->settlements->item, QUEUE_FAILED)) {
         clerk_slip_discard(slip);
         slip_weigh(local, 0, local->box.bytes);
-        list_append(&l->ready, &local->link);
-        loop_defer(l->context->loop, &l->flush);
+        list_append(&c->ready, &local->link);
+        loop_defer(c->context->loop, &c->flush);
         return;
     }
     if (local) clerk_slip_discard(local);
@@ -126,22 +126,22 @@ static void slip_keep_letter(clerk_slip *slip, const char *why) {
 }
 
 static void slip_refused(clerk_slip *slip) {
-    clerk *l = slip->clerk;
+    clerk *c = slip->clerk;
     const queue_transaction *refused = &slip->box.transaction;
     bool full = refused->outcome == QUEUE_FULL;
     if (slip->forwards_letter && (full || refused->outcome == QUEUE_TOO_LARGE)) {
         slip_keep_letter(slip, full ? "its backlog is full" : "the queue holds nothing so large");
         return;
     }
-    if (full) l->report->waits_for = refused->full;
+    if (full) c->report->waits_for = refused->full;
     if (full && !slip->lacks_room) {
         slip->lacks_room = true;
-        l->lacking_room++;
-        log_limited(l->context->log, LOG_LEVEL_WARN, name_of(l), "sink %s: its replies wait for room in %s",
-                    name_of(l).ptr, queue_destination_name(refused->full).ptr);
+        c->lacking_room++;
+        log_limited(c->context->log, LOG_LEVEL_WARN, name_of(c), "sink %s: its replies wait for room in %s",
+                    name_of(c).ptr, queue_destination_name(refused->full).ptr);
     } else if (!slip->was_refused) {
-        log_limited(l->context->log, LOG_LEVEL_ERROR, name_of(l),
-                    "sink %s: the result of an attempt cannot be stored yet: %s", name_of(l).ptr,
+        log_limited(c->context->log, LOG_LEVEL_ERROR, name_of(c),
+                    "sink %s: the result of an attempt cannot be stored yet: %s", name_of(c).ptr,
                     refused->outcome == QUEUE_TOO_LARGE ? "it is too large for the queue"
                                                         : "storage is failing");
     }
@@ -151,38 +151,38 @@ static void slip_refused(clerk_slip *slip) {
 /* ---- Committing ---- */
 
 static void slip_stored(clerk_slip *slip) {
-    clerk *l = slip->clerk;
-    if (slip->was_refused) l->again_ms = FIRST_WAIT_MS;
+    clerk *c = slip->clerk;
+    if (slip->was_refused) c->again_ms = FIRST_WAIT_MS;
     if (slip->hasten_when_stored)
-        queue_hasten(l->context->queue, l->destination);
+        queue_hasten(c->context->queue, c->destination);
     else if (slip->has_outages)
-        l->outage_waiters = true;
+        c->outage_waiters = true;
     clerk_slip_discard(slip);
 }
 
 static void on_committed(queue_commit *commit) {
-    clerk *l = CONTAINER_OF(commit, clerk_slip, commit)->clerk;
+    clerk *c = CONTAINER_OF(commit, clerk_slip, commit)->clerk;
     for (queue_transaction *t = commit->transactions, *next; t; t = next) {
         next = t->next;
         clerk_slip *slip = CONTAINER_OF(t, clerk_slip, box.transaction);
-        list_remove(&l->committing, &slip->link);
+        list_remove(&c->committing, &slip->link);
         if (t->outcome == QUEUE_STORED)
             slip_stored(slip);
         else
             slip_refused(slip);
     }
-    loop_defer(l->context->loop, l->progress);
+    loop_defer(c->context->loop, c->progress);
 }
 
-static void commit_all(clerk *l, list *slips) {
+static void commit_all(clerk *c, list *slips) {
     if (!slips->first) return;
     clerk_slip *first = slip_at(slips->first);
     list_each (link, slips)
         slip_at(link)->box.transaction.next = link->next ? &slip_at(link->next)->box.transaction : NULL;
-    list_move_all(&l->committing, slips);
+    list_move_all(&c->committing, slips);
     first->commit = (queue_commit){
-        .transactions = &first->box.transaction, .loop = l->context->loop, .done = on_committed};
-    queue_commit_start(l->context->queue, &first->commit);
+        .transactions = &first->box.transaction, .loop = c->context->loop, .done = on_committed};
+    queue_commit_start(c->context->queue, &first->commit);
 }
 
 static void close_turn(clerk_slip **slip, list *into) {
@@ -191,12 +191,12 @@ static void close_turn(clerk_slip **slip, list *into) {
 }
 
 static void flush(task *t) {
-    clerk *l = CONTAINER_OF(t, clerk, flush);
+    clerk *c = CONTAINER_OF(t, clerk, flush);
     list removals = {0};
-    close_turn(&l->removals, &removals);
-    commit_all(l, &removals);
-    close_turn(&l->retries, &l->ready);
-    commit_all(l, &l->ready);
+    close_turn(&c->removals, &removals);
+    commit_all(c, &removals);
+    close_turn(&c->retries, &c->ready);
+    commit_all(c, &c->ready);
 }
 
 static void slip_make_ready(clerk_slip *slip) {
@@ -206,15 +206,15 @@ static void slip_make_ready(clerk_slip *slip) {
 
 static void on_uploaded(outbox *box, const error *err) {
     clerk_slip *slip = CONTAINER_OF(box, clerk_slip, box);
-    clerk *l = slip->clerk;
-    list_remove(&l->uploading, &slip->link);
+    clerk *c = slip->clerk;
+    list_remove(&c->uploading, &slip->link);
     if (!err) {
         slip_make_ready(slip);
     } else if (slip->forwards_letter) {
         slip_keep_letter(slip, err->message);
     } else {
-        log_limited(l->context->log, LOG_LEVEL_WARN, name_of(l),
-                    "sink %s: its replies wait to be offloaded: %s", name_of(l).ptr, err->message);
+        log_limited(c->context->log, LOG_LEVEL_WARN, name_of(c),
+                    "sink %s: its replies wait to be offloaded: %s", name_of(c).ptr, err->message);
         slip_wait(slip);
     }
 }
@@ -237,8 +237,8 @@ void clerk_slip_submit(clerk_slip *slip) {
 
 /* Returns whether the slip has any settlement left. */
 static bool slip_release_due(clerk_slip *slip) {
-    clerk *l = slip->clerk;
-    int64_t waited_ms = loop_now_ms(l->context->loop) - slip->retried_ms;
+    clerk *c = slip->clerk;
+    int64_t waited_ms = loop_now_ms(c->context->loop) - slip->retried_ms;
     for (queue_settlement **link = &slip->box.transaction.settlements, *s; (s = *link);) {
         bool due = s->delay_ms <= waited_ms || (s->outage && slip->hasten_when_stored);
         if (s->verdict != QUEUE_RETRY || !due) {
@@ -247,18 +247,18 @@ static bool slip_release_due(clerk_slip *slip) {
         }
         *link = s->next;
         slip_lighten(slip, 1, s->item->entry.body.len);
-        clerk_settle(l, s->item, QUEUE_RELEASE);
+        clerk_settle(c, s->item, QUEUE_RELEASE);
     }
     return slip->box.transaction.settlements != NULL;
 }
 
 static void try_again(timer *t) {
-    clerk *l = CONTAINER_OF(t, clerk, again);
-    queue_item *postponed = l->postponed;
-    l->postponed = NULL;
-    clerk_release(l, postponed);
-    while (l->refused.first) {
-        clerk_slip *slip = slip_at(list_shift(&l->refused));
+    clerk *c = CONTAINER_OF(t, clerk, again);
+    queue_item *postponed = c->postponed;
+    c->postponed = NULL;
+    clerk_release(c, postponed);
+    while (c->refused.first) {
+        clerk_slip *slip = slip_at(list_shift(&c->refused));
         if (slip_release_due(slip))
             slip_advance(slip);
         else
@@ -268,60 +268,60 @@ static void try_again(timer *t) {
 
 /* ---- Settlements without outputs ---- */
 
-static queue_settlement *write_this_turn(clerk *l, clerk_slip **slip, queue_item *item,
+static queue_settlement *write_this_turn(clerk *c, clerk_slip **slip, queue_item *item,
                                          queue_verdict outcome) {
     if (UNLIKELY(!*slip)) {
-        *slip = clerk_slip_open(l, NULL);
-        loop_defer(l->context->loop, &l->flush);
+        *slip = clerk_slip_open(c, NULL);
+        loop_defer(c->context->loop, &c->flush);
     }
     queue_settlement *settlement = *slip ? slip_write(*slip, item, outcome) : NULL;
     if (UNLIKELY(!settlement)) {
         item->next = NULL;
-        clerk_postpone(l, item);
+        clerk_postpone(c, item);
     }
     return settlement;
 }
 
-void clerk_settle(clerk *l, queue_item *item, queue_verdict outcome) {
-    if (!write_this_turn(l, &l->removals, item, outcome) || outcome != QUEUE_RELEASE) return;
-    l->removals->releases++;
-    l->releases++;
+void clerk_settle(clerk *c, queue_item *item, queue_verdict outcome) {
+    if (!write_this_turn(c, &c->removals, item, outcome) || outcome != QUEUE_RELEASE) return;
+    c->removals->releases++;
+    c->releases++;
 }
 
-void clerk_retry(clerk *l, queue_item *item, const retry_decision *decision, const char *reason) {
-    queue_settlement *settlement = write_this_turn(l, &l->retries, item, QUEUE_RETRY);
+void clerk_retry(clerk *c, queue_item *item, const retry_decision *decision, const char *reason) {
+    queue_settlement *settlement = write_this_turn(c, &c->retries, item, QUEUE_RETRY);
     if (!settlement) return;
     settlement->delay_ms = decision->delay_ms;
     settlement->attempts = decision->attempts;
     settlement->tries = decision->tries;
     settlement->outage = decision->outage;
-    settlement->reason = arena_copy(&l->retries->memory, slice_of(reason));
-    l->retries->retried_ms = loop_now_ms(l->context->loop);
-    l->retries->has_outages |= decision->outage;
-    slip_weigh(l->retries, 1, item->entry.body.len);
+    settlement->reason = arena_copy(&c->retries->memory, slice_of(reason));
+    c->retries->retried_ms = loop_now_ms(c->context->loop);
+    c->retries->has_outages |= decision->outage;
+    slip_weigh(c->retries, 1, item->entry.body.len);
 }
 
-void clerk_release(clerk *l, queue_item *items) {
+void clerk_release(clerk *c, queue_item *items) {
     for (queue_item *item = items, *next; item; item = next) {
         next = item->next;
-        clerk_settle(l, item, QUEUE_RELEASE);
+        clerk_settle(c, item, QUEUE_RELEASE);
     }
 }
 
-void clerk_postpone(clerk *l, queue_item *items) {
+void clerk_postpone(clerk *c, queue_item *items) {
     for (queue_item *item = items, *next; item; item = next) {
         next = item->next;
-        item->next = l->postponed;
-        l->postponed = item;
-        wait_to_try_again(l);
+        item->next = c->postponed;
+        c->postponed = item;
+        wait_to_try_again(c);
     }
 }
 
 /* ---- The whole ---- */
 
-void clerk_init(clerk *l, const sink_context *context, queue_destination *destination, sink_report *report,
+void clerk_init(clerk *c, const sink_context *context, queue_destination *destination, sink_report *report,
                 task *progress) {
-    *l = (clerk){
+    *c = (clerk){
         .context = context,
         .destination = destination,
         .report = report,
@@ -333,37 +333,37 @@ void clerk_init(clerk *l, const sink_context *context, queue_destination *destin
     };
 }
 
-void clerk_free(clerk *l) {
-    loop_cancel(&l->flush);
-    timer_stop(l->context->loop, &l->again);
-    while (l->spare.first)
-        slip_free(slip_at(list_shift(&l->spare)));
+void clerk_free(clerk *c) {
+    loop_cancel(&c->flush);
+    timer_stop(c->context->loop, &c->again);
+    while (c->spare.first)
+        slip_free(slip_at(list_shift(&c->spare)));
 }
 
-void clerk_hasten(clerk *l) {
-    queue_hasten(l->context->queue, l->destination);
-    l->outage_waiters = false;
-    close_turn(&l->retries, &l->ready);
-    const list *unstored[] = {&l->ready, &l->committing, &l->refused};
+void clerk_hasten(clerk *c) {
+    queue_hasten(c->context->queue, c->destination);
+    c->outage_waiters = false;
+    close_turn(&c->retries, &c->ready);
+    const list *unstored[] = {&c->ready, &c->committing, &c->refused};
     for (size_t i = 0; i < COUNT_OF(unstored); i++) {
         list_each (link, unstored[i])
             slip_at(link)->hasten_when_stored = slip_at(link)->has_outages;
     }
 }
 
-void clerk_abandon(clerk *l) {
-    l->abandoning = true;
-    list_move_all(&l->refused, &l->uploading);
-    while (l->refused.first)
-        slip_give_back(slip_at(list_shift(&l->refused)));
+void clerk_abandon(clerk *c) {
+    c->abandoning = true;
+    list_move_all(&c->refused, &c->uploading);
+    while (c->refused.first)
+        slip_give_back(slip_at(list_shift(&c->refused)));
 }
 
-bool clerk_is_congested(const clerk *l) {
-    return l->weight_items >= MOST_ITEMS || l->weight_bytes >= MOST_BYTES ||
-           l->lacking_room >= MOST_LACKING_ROOM;
+bool clerk_is_congested(const clerk *c) {
+    return c->weight_items >= MOST_ITEMS || c->weight_bytes >= MOST_BYTES ||
+           c->lacking_room >= MOST_LACKING_ROOM;
 }
 
-bool clerk_is_empty(const clerk *l) {
-    return !l->removals && !l->retries && !l->postponed && !l->ready.first && !l->uploading.first &&
-           !l->committing.first && !l->refused.first;
+bool clerk_is_empty(const clerk *c) {
+    return !c->removals && !c->retries && !c->postponed && !c->ready.first && !c->uploading.first &&
+           !c->committing.first && !c->refused.first;
 }

@@ -48,40 +48,40 @@ struct clerk {
 };
 
 /* It must not move afterwards. */
-void clerk_init(clerk *l, const sink_context *context, queue_destination *destination, sink_report *report,
+void clerk_init(clerk *c, const sink_context *context, queue_destination *destination, sink_report *report,
                 task *progress);
 
 /* The clerk must be empty. */
-void clerk_free(clerk *l);
+void clerk_free(clerk *c);
 
 /* For QUEUE_DELIVERED, QUEUE_DROPPED and QUEUE_RELEASE. */
-void clerk_settle(clerk *l, queue_item *item, queue_verdict outcome);
-void clerk_retry(clerk *l, queue_item *item, const retry_decision *decision, const char *reason);
+void clerk_settle(clerk *c, queue_item *item, queue_verdict outcome);
+void clerk_retry(clerk *c, queue_item *item, const retry_decision *decision, const char *reason);
 
 /* These two give a list of items back untried: now, or after a pause when memory has run out. */
-void clerk_release(clerk *l, queue_item *items);
-void clerk_postpone(clerk *l, queue_item *items);
+void clerk_release(clerk *c, queue_item *items);
+void clerk_postpone(clerk *c, queue_item *items);
 
 /* A slip for settlements that have outputs, or NULL. It holds the plan. The caller stages in its `box`,
  * adds its items, and then submits or discards it, all in one turn. Discarding leaves the items with the
  * caller. If a slip's `forwards_letter` is set and that letter cannot go, it is stored locally instead. */
-clerk_slip *clerk_slip_open(clerk *l, plan *p);
+clerk_slip *clerk_slip_open(clerk *c, plan *p);
 bool clerk_slip_add(clerk_slip *slip, queue_item *item, queue_verdict outcome);
 void clerk_slip_submit(clerk_slip *slip);
 void clerk_slip_discard(clerk_slip *slip);
 
 /* Ends the waits of all items that met an outage, also of those whose settlements are not stored yet. */
-void clerk_hasten(clerk *l);
+void clerk_hasten(clerk *c);
 
 /* From now on, the items of a slip that is refused, or that waits for an upload, go back to the queue. */
-void clerk_abandon(clerk *l);
+void clerk_abandon(clerk *c);
 
 /* Whether so much waits to be stored that the sink should not add to it. */
-bool clerk_is_congested(const clerk *l);
+bool clerk_is_congested(const clerk *c);
 
 /* Whether an item that was given back has yet to reach the queue. */
-static inline bool clerk_is_releasing(const clerk *l) {
-    return l->releases || l->postponed;
+static inline bool clerk_is_releasing(const clerk *c) {
+    return c->releases || c->postponed;
 }
 
-bool clerk_is_empty(const clerk *l);
+bool clerk_is_empty(const clerk *c);

@@ -65,7 +65,7 @@ static void finish(sink *s) {
     loop_defer(l, s->stopped);
     loop_cancel(&s->pump);
     timer_stop(l, &s->wake);
-    intake_stop(s);
+    supply_stop(s);
     attempt_free_spares(s);
     clerk_free(&s->clerk);
     window_free(&s->window);
@@ -92,7 +92,7 @@ static void pump(task *t) {
     sink *s = CONTAINER_OF(t, sink, pump);
     bool winding_down = s->recalled || s->stopped;
     if (!winding_down) send_what_is_due(s);
-    intake_run(s);
+    supply_run(s);
     if (winding_down) wind_down(s);
 }
 
@@ -121,7 +121,7 @@ sink *sink_create(const sink_context *context, const plan_sink *settings, sink_r
                 .pump.run = pump,
                 .wake.fire = on_wake};
     clerk_init(&s->clerk, context, settings->destination, report, &s->pump);
-    intake_init(s);
+    supply_init(s);
     adopt(s, settings);
     return s;
 }

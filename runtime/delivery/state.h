@@ -1,6 +1,6 @@
 /* What the files of this folder share. Nothing outside it includes this.
  *
- * An item's way: intake.c fetches it into the window; sink.c decides when a request may go; attempt.c
+ * An item's way: supply.c fetches it into the window; sink.c decides when a request may go; attempt.c
  * takes it out, has request.c build the request, and makes the call; answer.c reads the answer, and
  * replies.c the events in it; outcome.c gives each item its fate; the clerk commits that. */
 #pragma once
@@ -102,10 +102,10 @@ static inline bool sink_is_stalled(const sink *s) {
 /* sink.c: acts on a change of the breaker. */
 void sink_note_change(sink *s, gate_change change);
 
-/* intake.c. Running it starts or interrupts a fetch, as the sink's state calls for. */
-void intake_init(sink *s);
-void intake_run(sink *s);
-void intake_stop(sink *s);
+/* supply.c. Running it starts or interrupts a fetch, as the sink's state calls for. */
+void supply_init(sink *s);
+void supply_run(sink *s);
+void supply_stop(sink *s);
 
 /* attempt.c. Beginning takes items from the lane. It is false if that came to no request. */
 bool attempt_begin(sink *s, window_lane *lane);

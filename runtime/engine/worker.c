@@ -23,16 +23,16 @@ typedef struct {
     bool (*function)(worker *, error *);
     error *err;
     bool ok;
-} trial;
+} fallible_call;
 
-static void run_trial(worker *w, void *argument) {
-    trial *t = argument;
+static void run_fallible(worker *w, void *argument) {
+    fallible_call *t = argument;
     t->ok = t->function(w, t->err);
 }
 
 bool worker_try(worker *w, bool (*function)(worker *, error *), error *err) {
-    trial t = {.function = function, .err = err};
-    worker_call(w, run_trial, &t);
+    fallible_call t = {.function = function, .err = err};
+    worker_call(w, run_fallible, &t);
     return t.ok;
 }
 

@@ -84,7 +84,7 @@ static void schedule_sweep(sink *s) {
     timer_start(s->context->loop, &s->sweep, MIN(MAX(gap_ms, SHORTEST_SWEEP_GAP_MS), LONGEST_SWEEP_GAP_MS));
 }
 
-void intake_run(sink *s) {
+void supply_run(sink *s) {
     bool winding_down = s->recalled || s->stopped;
     if (!winding_down) schedule_sweep(s);
     if (s->fetching) {
@@ -104,13 +104,13 @@ void intake_run(sink *s) {
         start_fetch(s, w->max_count - w->count, w->max_bytes - w->bytes, 0);
 }
 
-void intake_init(sink *s) {
+void supply_init(sink *s) {
     s->fetch = (queue_fetch){.loop = s->context->loop, .done = on_fetched};
     s->rest.fire = on_rested;
     s->sweep.fire = on_sweep_due;
 }
 
-void intake_stop(sink *s) {
+void supply_stop(sink *s) {
     timer_stop(s->context->loop, &s->rest);
     timer_stop(s->context->loop, &s->sweep);
 }
