@@ -68,6 +68,35 @@ describe("includes", function()
   end)
 end)
 
+describe("docs/architecture.md", function()
+  local page = t.files.read(t.root .. "/docs/architecture.md")
+
+  it("names only files and folders that exist", function()
+    for path in page:gmatch "`([%w_]+/[%w_/.]*)`" do
+      local found = t.files.exists(t.root .. "/runtime/" .. path) or t.files.exists(t.root .. "/" .. path)
+      assert(found or t.files.exists(t.root .. "/runtime/script/" .. path), path .. " does not exist")
+    end
+  end)
+
+  it("follows an event through functions that are where it says", function()
+    local steps = 0
+    for name, path in page:gmatch "| `([%w_]+)` | `([%w_/]+%.c)` |" do
+      steps = steps + 1
+      assert(
+        t.files.read(t.root .. "/runtime/" .. path):find("\n%w[^\n]*[ *]" .. name .. "%("),
+        name .. " has moved"
+      )
+    end
+    assert.equal(select(2, page:gsub("\n| %d+ |", "")), steps)
+  end)
+
+  it("has a row for each folder", function()
+    for module in pairs(manifest.modules) do
+      t.contains(page, ("\n| `%s/` |"):format(module))
+    end
+  end)
+end)
+
 describe("mutable globals", function()
   it("are absent from the library", function()
     assert.equal("", table.concat(mutable_symbols { manifest.library_object }, "\n"))
