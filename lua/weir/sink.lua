@@ -66,7 +66,7 @@ end
 ---@type weir.internal.Rule
 local function letter_extension(value, what)
   options.extension(value, what)
-  if value == "dataref" or value:find "^knative" or value:find "^weir" then
+  if value == "dataref" or value == "datasha256" or value:find "^knative" or value:find "^weir" then
     vm.fail('%s: a response cannot set "%s"', what, value)
   end
   return value

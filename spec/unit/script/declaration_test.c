@@ -108,6 +108,7 @@ TEST(a_wrong_declaration_is_refused_with_its_line_and_cause) {
         {"weir.config { limits = { memory = '1MB' } } big = ('x'):rep(2^21)", "but limits.memory is 1MB"},
         {SINK("dead_letter = { to = 'triage' }"), "dead_letter.to must be a sink"},
         {SINK("dead_letter = { headers = { 'id' } }"), "\"id\" is a core attribute"},
+        {SINK("dead_letter = { headers = { 'datasha256' } }"), "a response cannot set \"datasha256\""},
         {SINK("sign = weir.sign.standard '!'"), "must be base64"},
         {SINK("host = true"), "url does not go with host = true"},
         {SINK("") "\n" SINK(""), "p.lua:2: sink \"s\" is already declared, at p.lua:1"},
