@@ -48,6 +48,20 @@ local function open_shop()
   return shop
 end
 
+it("a Sequence with the longest names of Kubernetes passes weir check", function()
+  local step = ("{ ref: { kind: Service, name: %s } }"):format(("s"):rep(63))
+  local yaml = ("kind: Sequence\nmetadata: { namespace: %s, name: %s }\nspec: { steps: [%s, %s] }\n"):format(
+    ("n"):rep(63),
+    ("q"):rep(63),
+    step,
+    step
+  )
+  local imported = t.weir({ "import", "-" }, { stdin = yaml })
+  assert.equal(0, imported.code, imported.stderr)
+  local checked = t.weir { "check", t.temp_dir { ["long.lua"] = imported.stdout } .. "/long.lua" }
+  assert.equal(0, checked.code, checked.stderr)
+end)
+
 describe("the imported shop", function()
   it("names what it could not carry over, and passes weir check", function()
     local imported = t.weir { "import", MANIFESTS }

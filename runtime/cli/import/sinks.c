@@ -12,6 +12,7 @@ enum {
     LARGEST_CAP_MS = 24 * 60 * MINUTE_MS,
     MOST_RETRIES = 999999,
     LONGEST_NAME_PART = 63,
+    LONGEST_NAME = 120, /* weir.sink takes 128, and a repeated name gets a number. */
 };
 
 static void read_duration(importer *im, const document_node *delivery, const char *key, int64_t *ms) {
@@ -102,6 +103,7 @@ static const code *declare(importer *im, code *block, slice namespace, slice nam
         buffer_add_char(&text, '.');
         names_add_plain(&text, slice_take(parts[i], LONGEST_NAME_PART), "_.-", '-');
     }
+    text.len = MIN(text.len, (size_t)LONGEST_NAME);
     slice unique = names_claim(&im->sink_names, &im->memory, &text, '-');
     buffer_free(&text);
     importer_allocated(im, unique.ptr != NULL);
