@@ -24,6 +24,10 @@ if(WEIR_INSTALL)
   add_subdirectory(packaging)
 endif()
 
+if(PROJECT_IS_TOP_LEVEL AND WEIR_JETSTREAM)
+  add_subdirectory(bench)
+endif()
+
 if(WEIR_TESTS)
   enable_testing()
   add_subdirectory(spec)

@@ -55,23 +55,24 @@ function Nats:ask(call, request)
   return answered and t.json.decode(answer) or nil
 end
 
-local function new(program, name, settings)
+local function new(command, name, settings)
   local dir, port = t.temp_dir(), t.free_port()
   local common = ("server_name: %s\nlisten: 127.0.0.1:%d\njetstream { store_dir: %q }\n"):format(
     name,
     port,
     dir
   )
-  local command = { program, "--config", t.files.write(dir .. "/server.conf", common .. settings) }
+  table.insert(command, "--config=" .. t.files.write(dir .. "/server.conf", common .. settings))
   local self =
     setmetatable({ name = name, port = port, url = "nats://127.0.0.1:" .. port, command = command }, Nats)
   return self:start()
 end
 
 ---@param settings? string More lines for its configuration file.
+---@param command? any[] How to run the server, if not plainly.
 ---@return support.Nats
-function nats.server(settings)
-  return new(nats.need(), "alone", settings or "")
+function nats.server(settings, command)
+  return new(command or { nats.need() }, "alone", settings or "")
 end
 
 ---@class support.Cluster
@@ -116,7 +117,7 @@ function nats.cluster()
   local self = setmetatable({}, Cluster)
   for i, port in ipairs(ports) do
     self[i] = new(
-      program,
+      { program },
       "n" .. i,
       ("cluster { name: test, listen: 127.0.0.1:%d, routes: [%s] }"):format(port, routes)
     )
