@@ -82,7 +82,9 @@ function Server:spawn(changes)
   for key, value in pairs(changes or {}) do
     self.options[key] = key == "under" and value or merged(self.options[key], value)
   end
-  local env = merged({ WEIR_QUEUE = os.getenv "WEIR_TEST_QUEUE" }, self.options.env)
+  local queue = not merged(self.options.flags).queue and os.getenv "WEIR_TEST_QUEUE" or nil
+  local name = queue and queue:find "://" and self.dir:match "[^/]+$" or nil
+  local env = merged({ WEIR_QUEUE = queue, WEIR_QUEUE_NAME = name }, self.options.env)
   self.process = Process.spawn(command_of(self), { env = env, cwd = self.dir })
   return self.process
 end
