@@ -24,8 +24,8 @@ static void add_name(buffer *out, const cli_args *of) {
 
 /* As text: nothing in it is taken for a request, or set as a typographer's dash or quote. */
 static void add_roff(buffer *out, const char *text) {
-    for (; *text; text++) {
-        if (*text == '.' && slice_ends_with(buffer_slice(out), SLICE("\n"))) buffer_add_text(out, "\\&");
+    for (const char *start = text; *text; text++) {
+        if (*text == '.' && (text == start || text[-1] == '\n')) buffer_add_text(out, "\\&");
         const char *escape = *text == '\\' ? "\\e" : *text == '-' ? "\\-" : *text == '\'' ? "\\(aq" : NULL;
         buffer_add(out, escape ? slice_of(escape) : (slice){text, 1});
     }
