@@ -63,6 +63,17 @@ static bool add_text(sources *s, slice text) {
     return !file->bytes.failed;
 }
 
+static void destroy(sources *s) {
+    for (source *file = s->files, *next; file; file = next) {
+        next = file->next;
+        buffer_free(&file->bytes);
+        free(file->path);
+        free(file);
+    }
+    free(s->path);
+    free(s);
+}
+
 sources *sources_create(const char *path, const slice *text, error *err) {
     sources *s = calloc(1, sizeof *s);
     if (s) {
@@ -70,7 +81,7 @@ sources *sources_create(const char *path, const slice *text, error *err) {
         s->path = strdup(path);
     }
     if (s && s->path && (!text || add_text(s, *text))) return s;
-    sources_release(s);
+    if (s) destroy(s);
     error_no_memory(err);
     return NULL;
 }
@@ -87,15 +98,7 @@ sources *sources_retain(sources *s) {
 }
 
 void sources_release(sources *s) {
-    if (!s || --s->references > 0) return;
-    for (source *file = s->files, *next; file; file = next) {
-        next = file->next;
-        buffer_free(&file->bytes);
-        free(file->path);
-        free(file);
-    }
-    free(s->path);
-    free(s);
+    if (s && --s->references == 0) destroy(s);
 }
 
 const char *sources_path(const sources *s) {

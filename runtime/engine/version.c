@@ -79,7 +79,7 @@ static bool load_editions(const engine *e, sources *files, edition *editions, er
     }
     tls_release(tls);
     sources_seal(files);
-    return ok;
+    return ok && editions[0].plan;
 }
 
 static void edition_release(edition *ed) {
