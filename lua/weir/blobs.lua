@@ -57,11 +57,25 @@ local function bucket_url(s3, what)
   return http.url(base or vm.fail("%s: %s", what, problem), what)
 end
 
+---The same text for "a", "./a/" and "b/../a".
+---@param path string
+local function plain_path(path)
+  local steps = {}
+  for step in path:gmatch "[^/]+" do
+    if step == ".." and (steps[#steps] or "..") ~= ".." then
+      steps[#steps] = nil
+    elseif step ~= "." then
+      steps[#steps + 1] = step
+    end
+  end
+  return path:match "^/?" .. table.concat(steps, "/")
+end
+
 ---@param spec table
 ---@param subject string
 local function check_directory(spec, subject)
   if spec.dir:find "%z" then vm.fail("%s: dir is not a file name", subject) end
-  declaration.claim("blob directory", (spec.dir:gsub("/+$", "")), subject .. ": a store in this dir")
+  declaration.claim("blob directory", plain_path(spec.dir), subject .. ": a store in this dir")
   if not spec.url.stand_in then
     declaration.claim("blob path", (spec.url.path:gsub("/+$", "")), subject .. ": a store at this path")
   end

@@ -131,6 +131,9 @@ TEST(a_wrong_declaration_is_refused_with_its_line_and_cause) {
         {"weir.otherwise(print) weir.otherwise(print)", "weir.otherwise is already declared"},
         {"weir.webhook('github', print)", "must be a path such as"},
         {"weir.blobs('b', { dir = 'd' })", "url is required"},
+        {"weir.blobs('a', { dir = 'd/e', url = 'http://gw/a' }) "
+         "weir.blobs('b', { dir = './d//x/../e/', url = 'http://gw/b' })",
+         "a store in this dir is already declared"},
         {"weir.config { limits = { cpu = {} } }", "weir.config: limits.cpu must be a duration"},
     };
     pipeline p = {0};
