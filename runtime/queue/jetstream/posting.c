@@ -64,8 +64,10 @@ static void posting_step_down(posting *p) {
 static void deal_finish(deal *dl, queue_outcome outcome) {
     cluster *c = dl->posting->cluster;
     dl->transaction->outcome = outcome;
-    if (dl->owns_mark) dl->mark->busy = false;
-    if (dl->owns_mark && c->postings.first) loop_defer(c->courier.loop, &c->admit);
+    if (dl->mark && dl->owns_mark) {
+        dl->mark->busy = false;
+        if (c->postings.first) loop_defer(c->courier.loop, &c->admit);
+    }
     mark_release(dl->mark);
     posting_step_down(dl->posting);
 }
