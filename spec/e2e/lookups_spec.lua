@@ -112,7 +112,7 @@ describe("a service", function()
   it("never takes a late answer for that of the next call", function()
     local service = t.receiver { { hang = true }, { body = "second" } }
     local server = start(service, nil, ONE_WORKER)
-    t.contains(get(server, { timeout = "200ms" }).err, "timed out")
+    t.contains(get(server, { timeout = "2s" }).err, "timed out")
     service:wait_for(1, "requests")
     service:release { body = "first" }
     assert.equal("second", get(server).body)

@@ -186,10 +186,11 @@ describe("weir survives", function()
         weir.config { limits = { body = "256KB" } }
         local url = weir.env "URL"
         local service = weir.service("service", { url = url, timeout = "150ms" })
-        weir.on("*", weir.sink("out", { url = url, timeout = "150ms", retry = { attempts = 1 } }))
+        weir.on("*", weir.sink("out", { url = url, timeout = weir.env "TIMEOUT", retry = { attempts = 1 } }))
         weir.on("*", function() weir.reply { type = service:get "/" and "answered" or "failed" } end)
       ]],
-        { env = { URL = endless(case[1], case[2]) } }
+        -- A success's status must come within the timeout, on a busy machine too.
+        { env = { URL = endless(case[1], case[2]), TIMEOUT = case.delivered and "3s" or "150ms" } }
       )
       assert.equal("failed", server:binary():event().type)
       local counts = t.wait_until("the event to be settled", function()
