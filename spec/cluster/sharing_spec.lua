@@ -79,6 +79,28 @@ describe("what JetStream cannot do", function()
     assert.equal(largest, out:wait_for(1, "accepted")[1].data)
   end)
 
+  it("is to store beyond its own limit: events get 503 until deliveries have made room", function()
+    local out = t.receiver { hang = true }
+    local flags = { queue = nats.server "jetstream { max_file_store: 1MB }" }
+    local server, accepted = t.start(PIPELINE, { flags = flags, env = { OUT = out } }), {}
+    local function offer()
+      local event = t.event { id = tostring(#accepted + 1), data = ("x"):rep(100000) }
+      local status = server:binary(event).status
+      if status == 202 then table.insert(accepted, event) end
+      return status
+    end
+    t.wait_until("a 503", function()
+      return offer() == 503
+    end)
+    out:respond(202)
+    out:release()
+    t.wait_until("a 202", function()
+      return offer() == 202 or t.sleep(0.1)
+    end)
+    server:drain()
+    assert.same(t.ids(accepted), t.ids(out.accepted))
+  end)
+
   it("is refused or warned about at load", function()
     local flags = { queue = nats.server() }
     local atomic = t.server([[ weir.config { batches = "atomic" } ]], { flags = flags }):spawn()

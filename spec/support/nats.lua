@@ -19,6 +19,7 @@ end
 ---@field url string
 ---@field process support.Process
 ---@field package command string[]
+---@field package dir string
 local Nats = {}
 Nats.__index = Nats
 
@@ -28,7 +29,7 @@ end
 
 ---Also after `kill`, on the same port and with what it had stored.
 function Nats:start()
-  self.process = t.spawn(self.command, { any_exit = true })
+  self.process = t.spawn(self.command, { any_exit = true, cwd = self.dir })
   self.process:wait_for "Server is ready"
   return self
 end
@@ -56,15 +57,15 @@ function Nats:ask(call, request)
 end
 
 local function new(command, name, settings)
-  local dir, port = t.temp_dir(), t.free_port()
-  local common = ("server_name: %s\nlisten: 127.0.0.1:%d\njetstream { store_dir: %q }\n"):format(
-    name,
-    port,
-    dir
+  local dir, port = t.temp_dir { ["server.conf"] = settings }, t.free_port()
+  local flags = "--jetstream --addr=127.0.0.1 --port=%d --name=%s --store_dir=. --config=server.conf"
+  for flag in flags:format(port, name):gmatch "%S+" do
+    table.insert(command, flag)
+  end
+  local self = setmetatable(
+    { name = name, port = port, url = "nats://127.0.0.1:" .. port, command = command, dir = dir },
+    Nats
   )
-  table.insert(command, "--config=" .. t.files.write(dir .. "/server.conf", common .. settings))
-  local self =
-    setmetatable({ name = name, port = port, url = "nats://127.0.0.1:" .. port, command = command }, Nats)
   return self:start()
 end
 
@@ -72,7 +73,7 @@ end
 ---@param command? any[] How to run the server, if not plainly.
 ---@return support.Nats
 function nats.server(settings, command)
-  return new(command or { nats.need() }, "alone", settings or "")
+  return new(command or { nats.need() }, "alone", settings or "debug: false")
 end
 
 ---@class support.Cluster
@@ -85,7 +86,7 @@ function Cluster:__tostring()
   return self.url
 end
 
----Waits until a server that runs leads the stream, and returns it with the stream's description.
+---Waits until a server leads the stream, and returns it with the stream's description.
 ---@return support.Nats, table
 function Cluster:leader(stream)
   local info
@@ -109,21 +110,42 @@ function Cluster:wait_until_whole(streams)
   end
 end
 
----Three servers.
----@return support.Cluster
-function nats.cluster()
-  local program, ports = nats.need(), { t.free_port(), t.free_port(), t.free_port() }
+local function start_three(program)
+  local ports = { t.free_port(), t.free_port(), t.free_port() }
   local routes = ("nats://127.0.0.1:%d, nats://127.0.0.1:%d, nats://127.0.0.1:%d"):format(unpack(ports))
   local self = setmetatable({}, Cluster)
   for i, port in ipairs(ports) do
-    self[i] = new(
-      { program },
-      "n" .. i,
-      ("cluster { name: test, listen: 127.0.0.1:%d, routes: [%s] }"):format(port, routes)
-    )
+    local settings = ("cluster { name: test, listen: 127.0.0.1:%d, routes: [%s] }"):format(port, routes)
+    self[i] = new({ program }, "n" .. i, settings)
   end
   self.url = table.concat(t.pluck(self, "url"), ",")
   return self
+end
+
+local function holds_three_copies(server)
+  local refusals = 0
+  t.wait_until("the cluster to form", function()
+    local answer = server:ask("STREAM.CREATE.probe", { name = "probe", num_replicas = 3, storage = "memory" })
+    if answer and answer.error and answer.error.description:find "no suitable peers" then
+      refusals = refusals + 1
+    end
+    return answer and not answer.error or refusals == 10 or t.sleep(0.3)
+  end)
+  return refusals < 10
+end
+
+---Three servers. Now and then their first election leaves one out for good, and then others take their place.
+---@return support.Cluster
+function nats.cluster()
+  local program = nats.need()
+  for _ = 1, 5 do
+    local self = start_three(program)
+    if holds_three_copies(self[1]) then return self end
+    for _, server in ipairs(self) do
+      server:kill()
+    end
+  end
+  error "three servers do not form a cluster"
 end
 
 return nats
