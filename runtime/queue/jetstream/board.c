@@ -107,7 +107,7 @@ static void encode(cluster *c, buffer *out) {
 /* ---- This node's news ---- */
 
 static void set_switch(notice *n, int64_t *which, bool value, int64_t at_ms) {
-    if (*which == value) return;
+    if (*which == value && n->held_since_ms) return;
     n->held_ms = notice_held_ms(n, at_ms);
     n->held_since_ms = at_ms;
     *which = value;

@@ -2,7 +2,7 @@
 #include "queue/jetstream/blocking.h"
 #include "json/string.h"
 
-enum { CLUSTER_REPLICAS = 3, QUIET_TRIES = 4, SILENCE_MS = 15000, START_MS = 30000 };
+enum { CLUSTER_REPLICAS = 3, QUIET_MS = 3000, SILENCE_MS = 15000, START_MS = 30000 };
 
 #define OLDEST_SAFE_SERVER "2.10.27"
 
@@ -84,10 +84,12 @@ static bool set_up(cluster *c, stream_id stream, unsigned replicas, arena *memor
     const char *name = c->streams[stream].name;
     int64_t began_ms = clock_coarse_ms();
     api_answer answer = find_or_create(c, stream, replicas, memory);
-    for (int tries = 1; clock_coarse_ms() - began_ms < patience_ms(answer.code); tries++) {
-        if (tries == QUIET_TRIES)
+    for (int64_t told = 0; clock_coarse_ms() - began_ms < patience_ms(answer.code);) {
+        if (clock_coarse_ms() - began_ms >= QUIET_MS && answer.code != told) {
             log_write(c->queue.log, LOG_LEVEL_INFO, "waiting for the stream %s: %.*s", name,
                       SLICE_ARG(answer.cause));
+            told = answer.code;
+        }
         cluster_pause_ms(AGAIN_MS);
         answer = find_or_create(c, stream, replicas, memory);
     }

@@ -117,10 +117,10 @@ static void on_confirmed(courier_request *request, const nats_message *answer) {
     if (d->fetch) depot_wake(d);
 }
 
-static void acknowledge(depot *d, slice ack) {
+static void acknowledge(depot *d, const char *ack) {
     shared_line *line = &d->line;
     size_t before = line->acks.len;
-    buffer_add(&line->acks, (slice){ack.ptr, ack.len + 1});
+    buffer_add(&line->acks, (slice){ack, strlen(ack) + 1});
     if (line->acks.len == before) return;
     line->ack_count++;
     d->removals_begun++;
@@ -130,7 +130,7 @@ static void acknowledge(depot *d, slice ack) {
 void shared_line_acknowledge(depot *d, receipt *settled) {
     let_go(d, settled);
     depot_count(d, STREAM_LINE, parcel_weight(settled->parcel.body.len), -1);
-    acknowledge(d, slice_of(settled->ack));
+    acknowledge(d, settled->ack);
 }
 
 void shared_line_forget(depot *d, uint64_t sequence) {
@@ -138,7 +138,7 @@ void shared_line_forget(depot *d, uint64_t sequence) {
     receipt *r = find(d, sequence);
     if (!r || !is_spare(d, r)) return;
     let_go(d, r);
-    acknowledge(d, slice_of(r->ack));
+    acknowledge(d, r->ack);
     receipt_free(r);
 }
 

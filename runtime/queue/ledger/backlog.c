@@ -152,10 +152,11 @@ typedef struct {
 
 static void clear_away(ledger *l, backlog_walk *walk, ticket *t, const stored_row *row) {
     clearing *c = CONTAINER_OF(walk, clearing, walk);
-    for (const queue_entry *entry = &t->item.entry; entry; entry = entry->next) {
+    const queue_entry *entry = &t->item.entry;
+    do {
         if (c->to) ledger_append(l, c->to, entry);
         c->count++;
-    }
+    } while ((entry = entry->next));
     stored_row group;
     if (c->to && row && row->kind == ROW_GROUP && groups_find_open(l, c->to, t->item.entry.key, &group))
         groups_close(l, c->to, &group);
