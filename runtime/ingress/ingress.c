@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/random.h"
 #include "base/utf8.h"
 #include "ingress/intake.h"
 
@@ -13,7 +12,7 @@ ingress *ingress_create(const ingress_options *options, error *err) {
         return NULL;
     }
     in->options = *options;
-    in->next_ancestor = random_seed();
+    in->next_ancestor = lineage_new_ancestor();
     return in;
 }
 

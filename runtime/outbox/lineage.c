@@ -43,6 +43,10 @@ static family *family_of(family set[WAYS], uint64_t ancestor) {
     return quietest;
 }
 
+uint64_t lineage_new_ancestor(void) {
+    return UINT64_C(1) << 63 | random_seed() >> 2;
+}
+
 uint64_t lineage_count(lineage *l, uint64_t ancestor) {
     uint64_t scrambled = ancestor;
     size_t set = random_next(&scrambled) % SETS;

@@ -1,6 +1,5 @@
 #include "outbox/outbox.h"
 
-#include "base/random.h"
 #include "event/data.h"
 #include "event/identity.h"
 #include "outbox/staging.h"
@@ -151,7 +150,7 @@ static bool pass_on(outbox *box, const plan_sink *sink, event *ev, record_route 
                     SLICE_ARG(ev->id), SLICE_ARG(ev->source), why.message);
         /* A replay is the operator's wish that it go on, so it starts a family of its own. */
         route.hops = 0;
-        route.ancestor = random_seed();
+        route.ancestor = lineage_new_ancestor();
         letter_cause cause = {.status = LOOP_DETECTED, .detail = slice_of(why.message)};
         return staging_refuse(box, sink, ev, &route, &cause, err);
     }

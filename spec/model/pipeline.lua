@@ -77,7 +77,7 @@ local function callback(join, complete)
   end
 end
 
-for name, join in pairs(version.joins) do
+local function declare_join(name, join)
   weir.join(name, {
     by = "key",
     within = join.within,
@@ -88,4 +88,8 @@ for name, join in pairs(version.joins) do
     complete = callback(name, true),
     expired = join.has_expired and callback(name, false) or nil,
   })
+end
+
+for _, name in ipairs { "pair", "bunch" } do -- `pairs` has another order at each run.
+  if version.joins[name] then declare_join(name, version.joins[name]) end
 end
