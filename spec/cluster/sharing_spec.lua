@@ -66,6 +66,31 @@ describe("two weirs", function()
   end)
 end)
 
+it("a join whose holder is slow to read still completes the groups whose parts came in time", function()
+  local out = t.receiver()
+  local holder, other = start_pair(
+    out,
+    [[
+    local out = weir.sink("out", { url = weir.env "OUT", batch = true })
+    weir.join("j", {
+      by = "room", within = "2s", parts = { door = "door", motion = "motion" },
+      complete = function() out:send { type = "complete" } end,
+      expired = function() out:send { type = "expired" } end,
+    })
+  ]]
+  )
+  local events = {}
+  for room = 1, 20 do
+    events[room], events[room + 20] = { type = "door", room = room }, { type = "motion", room = room }
+  end
+  holder:signal "sigstop"
+  other:batch(events):expect(202)
+  t.sleep(2)
+  holder:signal "sigcont"
+  other:drain()
+  assert.equal(("complete"):rep(20), table.concat(t.pluck(out.events, "type")))
+end)
+
 describe("what JetStream cannot do", function()
   it("is to hold an event beyond its largest message: that gets 413 and the limit", function()
     local out = t.receiver { 400, 202 }

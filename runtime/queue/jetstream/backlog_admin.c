@@ -68,6 +68,13 @@ static int by_age(const void *a, const void *b) {
                                          : compare_numbers(first->order, second->order);
 }
 
+/* Parts come last, with each key's together. */
+static int by_moving_order(const void *a, const void *b) {
+    const listed *first = a, *second = b;
+    if (first->is_part != second->is_part) return first->is_part - second->is_part;
+    return first->is_part ? by_key(a, b) : by_age(a, b);
+}
+
 static void note_fetched(void *argument) {
     inventory *v = argument;
     depot *d = depot_of(v->cluster, v->destination);
@@ -140,7 +147,12 @@ bool jetstream_peek(queue *q, queue_destination *destination, size_t max_count,
     return ok;
 }
 
-static bool copy_step(inventory *v, queue_destination *to, error *err) {
+/* Whether there is a part at this place, with the key of the one before. */
+static bool continues_key(const inventory *v, size_t at) {
+    return at < v->count && v->all[at].is_part && v->all[at].key == v->all[at - 1].key;
+}
+
+static bool copy_step(inventory *v, queue_destination *to, bool more_of_key, error *err) {
     stock_item copies[STOCK_STEP];
     for (size_t i = 0; i < v->step_count; i++) {
         copies[i] = v->step[i];
@@ -150,6 +162,8 @@ static bool copy_step(inventory *v, queue_destination *to, error *err) {
         if (copies[i].parcel.kind == PARCEL_PART)
             copies[i].parcel.committed_ms = copies[i].parcel.due_ms = v->step[i].parcel.committed_ms;
     }
+    stock_chain_parts(copies, v->step_count);
+    if (more_of_key) copies[v->step_count - 1].parcel.followed = true;
     return stock_write(v->cluster, copies, v->step_count, &v->memory, err);
 }
 
@@ -158,8 +172,10 @@ static bool clear_out(cluster *c, queue_destination *from, queue_destination *to
                       error *err) {
     inventory v = {c, from};
     bool ok = take_inventory(&v, SIZE_MAX, err);
+    if (v.count) qsort(v.all, v.count, sizeof *v.all, by_moving_order);
     for (size_t first = 0; ok && first < v.count; first += STOCK_STEP) {
-        ok = read_step(&v, first, false, err) && (!to || copy_step(&v, to, err)) &&
+        ok = read_step(&v, first, false, err) &&
+             (!to || copy_step(&v, to, continues_key(&v, first + STOCK_STEP), err)) &&
              stock_delete(c, v.step, v.step_count, &v.memory, count, err);
     }
     inventory_free(&v);
@@ -191,16 +207,9 @@ bool jetstream_purge(queue *q, queue_destination *destination, uint64_t *count, 
 
 /* ---- Exporting ---- */
 
-/* Parts come last, with each key's together. */
-static int by_export_order(const void *a, const void *b) {
-    const listed *first = a, *second = b;
-    if (first->is_part != second->is_part) return first->is_part - second->is_part;
-    return first->is_part ? by_key(a, b) : by_age(a, b);
-}
-
 static size_t export_step_count(const inventory *v, size_t first) {
     size_t end = MIN(first + STOCK_STEP, v->count);
-    while (end < v->count && v->all[end].is_part && v->all[end].key == v->all[end - 1].key)
+    while (continues_key(v, end))
         end++;
     return end - first;
 }
@@ -235,7 +244,7 @@ bool jetstream_export(queue *q, queue_destination *destination, queue_receiver *
                       error *err) {
     inventory v = {cluster_of(q), destination};
     bool ok = take_inventory(&v, SIZE_MAX, err);
-    if (v.count) qsort(v.all, v.count, sizeof *v.all, by_export_order);
+    if (v.count) qsort(v.all, v.count, sizeof *v.all, by_moving_order);
     for (size_t first = 0, count; ok && first < v.count; first += count) {
         count = export_step_count(&v, first);
         ok = export_step(&v, &v.all[first], count, receive, context, err);

@@ -99,6 +99,9 @@ bool stock_write(cluster *c, const stock_item *items, size_t count, arena *memor
 bool stock_delete(cluster *c, const stock_item *items, size_t count, arena *memory, uint64_t *done,
                   error *err);
 
+/* Marks the parts that another of their key follows, so that a window which is over waits for them all. */
+void stock_chain_parts(stock_item *items, size_t count);
+
 /* Makes an entry or a letter an entry that is due now, and has not been tried. */
 void stock_refresh(cluster *c, stock_item *item);
 

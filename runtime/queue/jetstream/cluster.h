@@ -107,7 +107,8 @@ typedef struct {
 
 typedef struct {
     courier_consumer consumer;
-    courier_request request;
+    courier_request request, probe;
+    int64_t probed_ms; /* The time in the last barrier that was stored to end a window. */
     char name[48];
     bool listening, created;
     unsigned creations;
@@ -149,7 +150,7 @@ typedef struct depot {
 
     queue_fetch *fetch;
     task serve;
-    int64_t fetch_deadline_ms;
+    int64_t fetch_began_ms, fetch_deadline_ms;
     uint64_t fetch_removals, fetch_rows;
     bool fetch_pulled;
     uint64_t fetched;
@@ -267,6 +268,9 @@ int64_t depot_advance(depot *d);
 /* Whether this node sees its own changes: its first `removals`, and its rows up to that sequence number. */
 bool depot_has_caught_up(const depot *d, uint64_t removals, uint64_t rows);
 
+/* Whether every window that ended by then is closed, if that is up to this node. Sets about it. */
+bool depot_has_closed_windows(depot *d, int64_t by_ms);
+
 /* Tells whoever waits on the depot that something has changed. */
 void depot_wake(depot *d);
 
@@ -341,6 +345,9 @@ void follower_init(depot *d);
 void follower_tick(depot *d);
 void follower_stop(depot *d);
 
+/* Makes the roster known up to the present, soon. */
+void follower_probe(depot *d);
+
 bool follower_has_bodies(roster_row *row);
 
 /* Reads the bodies that the first rows for this fetch lack. True while it should wait for them. */
@@ -369,7 +376,7 @@ queue_outcome room_weigh(cluster *c, queue_transaction *t, void (*admit)(void *c
                          void *context);
 
 /* Whether this node can tell how many groups the transaction would leave open, or need not. */
-bool room_is_known(cluster *c, const queue_transaction *t);
+bool room_is_known(cluster *c, const queue_transaction *t, int64_t arrived_ms);
 
 /* Whether only the lease's holder, which is another node, can tell if this entry has room. */
 bool room_is_elsewhere(const depot *d, const queue_entry *entry);

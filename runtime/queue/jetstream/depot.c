@@ -91,8 +91,15 @@ bool depot_is_owned(const depot *d) {
 
 int64_t depot_advance(depot *d) {
     int64_t now_ms = cluster_now_ms(d->cluster), hastened = d->hastened;
-    return roster_advance(&d->roster, now_ms, notice_held_ms(&d->notice, now_ms),
-                          MAX(hastened, d->notice.hastened));
+    int64_t next_ms = roster_advance(&d->roster, now_ms, notice_held_ms(&d->notice, now_ms),
+                                     MAX(hastened, d->notice.hastened));
+    if (roster_next_closing_ms(&d->roster) <= now_ms) follower_probe(d);
+    return next_ms;
+}
+
+bool depot_has_closed_windows(depot *d, int64_t by_ms) {
+    depot_advance(d);
+    return !depot_is_owned(d) || roster_next_closing_ms(&d->roster) > by_ms;
 }
 
 bool depot_has_caught_up(const depot *d, uint64_t removals, uint64_t rows) {

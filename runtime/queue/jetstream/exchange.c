@@ -65,6 +65,7 @@ void cluster_pause_ms(int ms) {
 
 typedef struct {
     cluster *cluster;
+    int64_t began_ms;
     depot *depot; /* The one that is waited for. */
     uint64_t rows, removals;
     enum { CHASE_START, CHASE_ROWS, CHASE_REMOVALS } step;
@@ -75,15 +76,21 @@ static void chase_on(void *argument) {
     chase *h = argument;
     if (!h->depot) h->depot = depot_next(h->cluster, NULL);
     for (depot *d; (d = h->depot); h->depot = depot_next(h->cluster, d), h->step = CHASE_START) {
-        if (h->step == CHASE_START) *h = (chase){h->cluster, d, d->follower.last_stored, 0, CHASE_ROWS};
-        if (h->step == CHASE_ROWS && depot_has_caught_up(d, 0, h->rows))
-            *h = (chase){h->cluster, d, 0, d->removals_begun, CHASE_REMOVALS};
+        if (h->step == CHASE_START) {
+            h->rows = d->follower.last_stored;
+            h->step = CHASE_ROWS;
+        }
+        if (h->step == CHASE_ROWS && depot_has_caught_up(d, 0, h->rows) &&
+            depot_has_closed_windows(d, h->began_ms)) {
+            h->removals = d->removals_begun;
+            h->step = CHASE_REMOVALS;
+        }
         if (h->step != CHASE_REMOVALS || d->removals_ended < h->removals) return;
     }
 }
 
 void cluster_catch_up(cluster *c) {
-    chase h = {c};
+    chase h = {c, cluster_now_ms(c)};
     int64_t deadline_ms = clock_coarse_ms() + CATCH_UP_MS;
     while (c->queue.healthy && clock_coarse_ms() < deadline_ms) {
         loop_call(c->courier.loop, chase_on, &h);

@@ -2,7 +2,10 @@
  *
  * It stores a barrier, and reads from the start through a consumer of its own. That may be on a replica that
  * lags, so the roster is loaded only when the barrier comes by. After any trouble a new consumer goes on from
- * the last row seen. */
+ * the last row seen.
+ *
+ * Reading lags too. So a window ends only once a later row has come by, which if need be is another barrier.
+ */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,6 +53,7 @@ static bool take_in(depot *d, uint64_t sequence, slice bytes) {
                     sequence, stream_of(d)->name);
         return true;
     }
+    r->known_until_ms = MAX(r->known_until_ms, p.committed_ms);
     if (p.kind != PARCEL_BARRIER && p.kind != PARCEL_GONE) return roster_add(r, sequence, &p, bytes);
     for (field_reader gone = {p.body}; gone.rest.len;)
         roster_forget(r, (uint64_t)field_number(&gone));
@@ -93,13 +97,26 @@ static void on_step(courier_request *request, const nats_message *message) {
     follower_tick(d);
 }
 
-static void store_barrier(depot *d) {
+static void store_barrier(depot *d, courier_request *request) {
     char storage[PARCEL_OVERHEAD];
     buffer bytes = buffer_on(storage, sizeof storage);
-    parcel_encode(&(parcel){.kind = PARCEL_BARRIER}, &bytes);
+    parcel_encode(&(parcel){PARCEL_BARRIER, .committed_ms = cluster_now_ms(d->cluster)}, &bytes);
     subject to = subject_of_entry(stream_of(d), d->token, NO_WEIGHT);
-    d->follower.request.patience_ms = 0;
-    courier_send(&d->cluster->courier, &d->follower.request, (nats_outgoing){to.text, buffer_slice(&bytes)});
+    request->patience_ms = COURIER_PATIENCE_MS;
+    courier_send(&d->cluster->courier, request, (nats_outgoing){to.text, buffer_slice(&bytes)});
+}
+
+static void on_probe_stored(courier_request *request, const nats_message *message) {
+    depot *d = CONTAINER_OF(request, depot, follower.probe);
+    if (cluster_read(d->cluster, message).code) d->follower.probed_ms = 0;
+}
+
+void follower_probe(depot *d) {
+    follower *f = &d->follower;
+    if (!depot_is_owned(d) || d->roster.known_until_ms < f->probed_ms) return;
+    courier_cancel(&d->cluster->courier, &f->probe);
+    f->probed_ms = cluster_now_ms(d->cluster);
+    store_barrier(d, &f->probe);
 }
 
 static void create_consumer(depot *d) {
@@ -132,7 +149,7 @@ void follower_tick(depot *d) {
         courier_is_busy(&f->consumer.pull))
         return;
     if (!f->barrier)
-        store_barrier(d);
+        store_barrier(d, &f->request);
     else if (!f->created)
         create_consumer(d);
     else
@@ -222,6 +239,7 @@ void follower_init(depot *d) {
     d->follower.consumer =
         (courier_consumer){stream_of(d)->name, .deliver = on_delivery, .pulled = on_pulled};
     d->follower.request.done = on_step;
+    d->follower.probe.done = on_probe_stored;
     d->roster = (roster){discard, release_blob, &d->cluster->cached_bytes};
 }
 
@@ -230,5 +248,7 @@ void follower_stop(depot *d) {
     forsake_consumer(d);
     list_each (link, &f->body_requests)
         end_body_request(CONTAINER_OF(link, body_request, link));
+    courier_cancel(&d->cluster->courier, &f->probe);
+    f->probed_ms = 0;
     f->barrier = f->last_seen = f->last_stored = 0;
 }

@@ -55,7 +55,9 @@ static void gather(depot *d, queue_fetch *fetch, bool with_rows) {
 static bool should_wait(depot *d, const queue_fetch *fetch) {
     if (clock_coarse_ms() >= d->fetch_deadline_ms || !d->cluster->queue.healthy) return false;
     bool filling = !fetch->groups && shared_line_fill(d, fetch);
-    if (fetch->wait ? lease_is_awaited(d) : !depot_has_caught_up(d, d->fetch_removals, d->fetch_rows))
+    if (lease_is_awaited(d)) return true;
+    if (!fetch->wait && !(depot_has_caught_up(d, d->fetch_removals, d->fetch_rows) &&
+                          depot_has_closed_windows(d, d->fetch_began_ms)))
         return true;
     return (depot_is_owned(d) && follower_load_bodies(d, fetch)) || filling;
 }
@@ -85,6 +87,7 @@ static void on_arrival(task *t) {
     queue_fetch *fetch = CONTAINER_OF(t, queue_fetch, internal.task);
     depot *d = depot_of(cluster_of(fetch->internal.owner), fetch->destination);
     d->fetch = fetch;
+    d->fetch_began_ms = cluster_now_ms(d->cluster);
     d->fetch_deadline_ms = clock_coarse_ms() + CATCH_UP_MS;
     d->fetch_removals = d->removals_begun;
     d->fetch_rows = d->follower.last_stored;

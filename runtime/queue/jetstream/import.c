@@ -57,6 +57,7 @@ bool jetstream_import(queue *q, queue_destination *destination, const queue_wait
     arrival in = {c, destination, entries, calloc(count + 1, sizeof(stock_item)), count};
     if (!in.items) return error_no_memory(err);
     loop_call(c->courier.loop, describe_entries, &in);
+    stock_chain_parts(in.items, count);
     bool ok = store_all(c, in.items, count, err);
     free(in.items);
     return ok;

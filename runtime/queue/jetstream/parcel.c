@@ -5,7 +5,7 @@
 #define NUMBERS(p)                                                                                  \
     {                                                                                               \
         &(p)->stamp, &(p)->order, &(p)->committed_ms, &(p)->due_ms, &(p)->since_ms, &(p)->attempts, \
-            &(p)->tries, &(p)->outage, &(p)->needed, &(p)->within_ms, &(p)->status                  \
+            &(p)->tries, &(p)->outage, &(p)->needed, &(p)->within_ms, &(p)->followed, &(p)->status  \
     }
 #define TEXTS(p) \
     { &(p)->key, &(p)->blob, &(p)->slot, &(p)->identity, &(p)->notes, &(p)->type, &(p)->event_id, &(p)->body }

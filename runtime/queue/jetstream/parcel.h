@@ -36,7 +36,8 @@ typedef struct {
     int64_t attempts, tries;
     int64_t outage; /* Unless 0: a stamp, after which any hastening ends its wait. */
     int64_t needed, within_ms;
-    int64_t status; /* Of a letter. */
+    int64_t followed; /* A part that is being moved here, with another of its key right behind it. */
+    int64_t status;   /* Of a letter. */
     slice key, blob, slot, identity;
     slice notes; /* A letter's, or the reason for a retry. */
     slice type, event_id;

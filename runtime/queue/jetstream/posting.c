@@ -24,7 +24,7 @@ struct posting {
     cluster *cluster;
     queue_commit *commit;
     arena memory;
-    int64_t deadline_ms, now_ms;
+    int64_t arrived_ms, deadline_ms, now_ms;
     size_t count, admitted, unfinished;
     deal deals[];
 };
@@ -234,8 +234,8 @@ static void admit(cluster *c, deal *dl) {
 static bool is_ready(cluster *c, const deal *dl) {
     if (dl->awaited) return false;
     if (!c->queue.healthy) return true;
-    return !(dl->mark && dl->mark->busy) &&
-           (room_is_known(c, dl->transaction) || clock_coarse_ms() >= dl->posting->deadline_ms);
+    return !(dl->mark && dl->mark->busy) && (room_is_known(c, dl->transaction, dl->posting->arrived_ms) ||
+                                             clock_coarse_ms() >= dl->posting->deadline_ms);
 }
 
 void postings_admit(task *t) {
@@ -290,6 +290,7 @@ static void on_arrival(task *t) {
     }
     p->cluster = c;
     p->commit = commit;
+    p->arrived_ms = cluster_now_ms(c);
     p->deadline_ms = clock_coarse_ms() + COURIER_PATIENCE_MS;
     p->unfinished = count + 1;
     for (queue_transaction *each = commit->transactions; each; each = each->next) {

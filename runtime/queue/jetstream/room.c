@@ -111,7 +111,7 @@ queue_outcome room_weigh(cluster *c, queue_transaction *t, void (*admit)(void *,
     return outcome;
 }
 
-bool room_is_known(cluster *c, const queue_transaction *t) {
+bool room_is_known(cluster *c, const queue_transaction *t, int64_t arrived_ms) {
     uint64_t parts = 0;
     for (const queue_entry *entry = t->appends; entry; entry = entry->next) {
         if (!entry->part) continue;
@@ -120,8 +120,8 @@ bool room_is_known(cluster *c, const queue_transaction *t) {
         if (!d->settings.max_open || !depot_is_owned(d)) continue;
         if (!d->writes && depot_has_caught_up(d, 0, d->follower.last_stored)) d->unread_parts = 0;
         parts++;
-        if (d->unread_parts && d->roster.open_groups.count + d->unread_parts + parts > d->settings.max_open)
-            return false;
+        bool crowded = d->roster.open_groups.count + d->unread_parts + parts > d->settings.max_open;
+        if (crowded && (d->unread_parts || !depot_has_closed_windows(d, arrived_ms))) return false;
     }
     return true;
 }

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "base/random.h"
 
-enum { MOST_CACHED_BYTES = 16 << 20, ALL_CACHED_BYTES = 64 << 20 };
+enum { MOST_CACHED_BYTES = 16 << 20, ALL_CACHED_BYTES = 64 << 20, NEXT_PART_MS = 5000, LOOK_AGAIN_MS = 100 };
 
 static slice key_of(const uint64_t *order) {
     return (slice){(const char *)order, sizeof *order};
@@ -67,6 +67,8 @@ void roster_place(roster *r, roster_row *row) {
     if (row->is_part && row->strand->open) {
         row->waits_in = &r->closing;
         row->turn.key = row->committed_ms + row->within_ms;
+        if (roster_row_at(row->strand->rows.last)->followed)
+            row->turn.key = MAX(row->turn.key, r->now_ms + NEXT_PART_MS);
     } else {
         bool due = row->due_ms <= r->now_ms || (row->outage && row->outage < r->hastened);
         row->waits_in = due ? &r->ready[row->is_part] : &r->waiting;
@@ -86,6 +88,10 @@ static int64_t first_time(const heap *h) {
     return h->first ? h->first->key : INT64_MAX;
 }
 
+int64_t roster_next_closing_ms(const roster *r) {
+    return first_time(&r->closing);
+}
+
 int64_t roster_advance(roster *r, int64_t now_ms, int64_t held_ms, int64_t hastened) {
     r->now_ms = now_ms;
     r->held_ms = held_ms;
@@ -96,11 +102,12 @@ int64_t roster_advance(roster *r, int64_t now_ms, int64_t held_ms, int64_t haste
             if (row->outage < hastened) roster_place(r, row);
         }
     }
-    while (first_time(&r->closing) <= now_ms)
+    while (first_time(&r->closing) <= MIN(now_ms, r->known_until_ms))
         roster_close_group(r, first_in(&r->closing));
     while (first_time(&r->waiting) <= now_ms)
         roster_place(r, first_in(&r->waiting));
-    return MIN(first_time(&r->closing), first_time(&r->waiting));
+    int64_t closing_ms = first_time(&r->closing) > now_ms ? first_time(&r->closing) : now_ms + LOOK_AGAIN_MS;
+    return MIN(closing_ms, first_time(&r->waiting));
 }
 
 roster_row *roster_first(const roster *r, const queue_fetch *fetch) {
@@ -177,6 +184,7 @@ static roster_row *row_create(roster *r, uint64_t sequence, const parcel *p) {
                         .slot = hash_unless_empty(r->seed, p->slot),
                         .identity = {hash_unless_empty(r->seed, p->identity)},
                         .is_part = p->kind == PARCEL_PART,
+                        .followed = p->followed,
                         .key_len = (uint32_t)p->key.len};
     if (p->key.len) memcpy(row->key, p->key.ptr, p->key.len);
     adopt_wait(row, p);

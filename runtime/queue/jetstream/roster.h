@@ -20,7 +20,7 @@ typedef struct roster_row {
     uint32_t attempts, tries, needed, body_len;
     uint64_t blob, slot, identity[2]; /* Hashes, or 0. An identity's second half is its group. */
     slice cached;                     /* The parcel, unless there was no room for it. */
-    bool is_part, fetched, removed;
+    bool is_part, followed, fetched, removed;
     bool hidden; /* A first part that was replaced. It stays stored, since its time is the group's. */
 
     roster_strand *strand;
@@ -48,6 +48,7 @@ typedef struct roster {
     size_t *all_cached_bytes;
 
     bool loaded;
+    int64_t known_until_ms; /* The latest time in a row. A later window may yet get parts that are unread. */
     int64_t now_ms, held_ms, hastened; /* As of roster_advance. */
     uint64_t seed;
     map rows, keys, open_groups, identities;
@@ -67,6 +68,9 @@ void roster_clear(roster *r);
 
 /* Ends the waits and the windows that are over. Returns when the next one will be. */
 int64_t roster_advance(roster *r, int64_t now_ms, int64_t held_ms, int64_t hastened);
+
+/* When the first window that is still open ends. */
+int64_t roster_next_closing_ms(const roster *r);
 
 roster_row *roster_find(const roster *r, uint64_t order);
 

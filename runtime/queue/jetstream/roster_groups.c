@@ -89,7 +89,8 @@ bool roster_add_part(roster *r, roster_row *part) {
     group->bytes += part->body_len;
     if (part->identity[0] && !map_add(&r->identities, &part->by_identity)) return false;
 
-    if (!first) roster_place(r, first = part);
+    if (!first) first = part;
+    roster_place(r, first);
     if (first->needed && group->parts >= first->needed) roster_close_group(r, first);
     return true;
 }

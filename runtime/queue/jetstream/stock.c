@@ -150,6 +150,13 @@ bool stock_write(cluster *c, const stock_item *items, size_t count, arena *memor
     return consign(out, memory, err);
 }
 
+void stock_chain_parts(stock_item *items, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        parcel *p = &items[i].parcel;
+        p->followed = p->kind == PARCEL_PART && i + 1 < count && slice_equal(p->key, items[i + 1].parcel.key);
+    }
+}
+
 typedef struct {
     cluster *cluster;
     stock_item *item;
@@ -160,7 +167,7 @@ static void refresh(void *argument) {
     parcel *p = &r->item->parcel;
     p->committed_ms = p->due_ms = cluster_now_ms(r->cluster);
     p->since_ms = p->due_ms - notice_held_ms(&depot_of(r->cluster, r->item->destination)->notice, p->due_ms);
-    p->attempts = p->tries = p->outage = p->status = 0;
+    p->followed = p->attempts = p->tries = p->outage = p->status = 0;
     p->notes = p->type = p->event_id = (slice){0};
     r->item->stream = parcel_stream(p);
 }

@@ -7,6 +7,7 @@ int contract_run_fetching(const rig_backend *backend);
 int contract_run_admission(const rig_backend *backend);
 int contract_run_keys(const rig_backend *backend);
 int contract_run_admin(const rig_backend *backend);
+int contract_run_migration(const rig_backend *backend);
 int contract_run_threads(const rig_backend *backend);
 
 /* For a back end with the trait. */
@@ -14,5 +15,5 @@ int contract_run_atomic(const rig_backend *backend);
 
 static inline int contract_run(const rig_backend *backend) {
     return contract_run_fetching(backend) + contract_run_admission(backend) + contract_run_keys(backend) +
-           contract_run_admin(backend) + contract_run_threads(backend);
+           contract_run_admin(backend) + contract_run_migration(backend) + contract_run_threads(backend);
 }

@@ -65,10 +65,6 @@ RIG_TEST(a_peek_shows_the_oldest_entries_and_why_they_wait) {
     assert_string_equal(peek(r, 3), "1 2(503) k:3 ");
 }
 
-static void count_in_order(void *count, const queue_waiting *waiting) {
-    *(size_t *)count += rig_number_of(&waiting->entry) == *(size_t *)count;
-}
-
 RIG_TEST(long_backlogs_are_peeked_at_moved_and_purged_whole) {
     rig_append_many(r, (queue_entry){.destination = r->a}, 0, 1500, 8);
     rig_append_many(r, (queue_entry){.destination = r->a, .key = SLICE("k")}, 1500, 700, 8);
@@ -79,9 +75,7 @@ RIG_TEST(long_backlogs_are_peeked_at_moved_and_purged_whole) {
     assert_true(queue_move(r->q, r->a, r->b, &count, &err));
     assert_int_equal(count, 2500);
     rig_restart(r);
-    size_t seen = 0;
-    assert_true(queue_peek(r->q, r->b, SIZE_MAX, count_in_order, &seen, &err));
-    assert_int_equal(seen, 2500);
+    assert_int_equal(rig_count_in_order(r, r->b), 2500);
     assert_true(queue_purge(r->q, r->b, &count, &err));
     assert_int_equal(count, 2500);
     assert_int_equal(rig_stats(r, r->b).bytes, 0);

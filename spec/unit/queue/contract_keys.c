@@ -196,17 +196,18 @@ RIG_TEST(a_group_can_collect_10000_parts) {
 }
 
 RIG_TEST(moved_groups_keep_their_parts_and_stay_open_or_closed) {
-    add_part(r, (part_words){"k", "expired", .needed = 2});
+    add_part(r, (part_words){"k", "long", .needed = 3});
+    add_part(r, (part_words){"k", "expired", .needed = 3});
     rig_pass(r, 2 * TICK);
     add_part(r, (part_words){"k", "open", .needed = 2});
     uint64_t count;
     error err;
     assert_true(queue_move(r->q, r->a, r->b, &count, &err));
-    assert_int_equal(count, 2);
+    assert_int_equal(count, 3);
     assert_int_equal(rig_stats(r, r->a).open_groups, 0);
     assert_int_equal(rig_stats(r, r->b).open_groups, 1);
     assert_true(rig_stats(r, r->a).join && !rig_stats(r, r->b).join);
-    assert_bodies(r, rig_fetch_with(r, (queue_fetch){r->b, .groups = true}), "expired");
+    assert_bodies(r, rig_fetch_with(r, (queue_fetch){r->b, .groups = true}), "long+expired");
 }
 
 int contract_run_keys(const rig_backend *backend) {

@@ -14,7 +14,7 @@ static char url[64];
 
 static queue *open_jetstream(rig *r, queue_options *options, error *err) {
     options->kind = url;
-    options->name = r->context ? r->context : strrchr(r->folder.path, '/') + 1;
+    options->name = strrchr(r->folder.path, '/') + 1;
     return queue_open(options, err);
 }
 

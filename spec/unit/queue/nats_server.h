@@ -3,7 +3,7 @@
 
 #include "rig.h"
 
-/* Each rig has a queue name of its own, unless its context is one. */
+/* Each rig has a queue name of its own. */
 extern const rig_backend RIG_JETSTREAM;
 
 /* Runs `tests` while the server does, and returns how many failed. Without a server, or in a build without

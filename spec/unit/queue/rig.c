@@ -307,3 +307,14 @@ queue_stats rig_stats(rig *r, queue_destination *destination) {
     if (!queue_visit_stats(r->q, pick_stats, &stats, &err)) fail_msg("%s", err.message);
     return stats;
 }
+
+static void count_in_order(void *count, const queue_waiting *waiting) {
+    *(size_t *)count += rig_number_of(&waiting->entry) == *(size_t *)count;
+}
+
+size_t rig_count_in_order(rig *r, queue_destination *destination) {
+    size_t count = 0;
+    error err;
+    assert_true(queue_peek(r->q, destination, SIZE_MAX, count_in_order, &count, &err));
+    return count;
+}

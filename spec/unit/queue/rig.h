@@ -128,3 +128,6 @@ const char *rig_drain(rig *r, queue_destination *destination);
 
 /* Zeroed if it is not listed. */
 queue_stats rig_stats(rig *r, queue_destination *destination);
+
+/* How far the numbers from rig_append_many count up from 0, in a peek at the whole backlog. */
+size_t rig_count_in_order(rig *r, queue_destination *destination);
