@@ -30,3 +30,7 @@ target_compile_definitions(queue_testing PUBLIC WEIR_JETSTREAM=$<BOOL:${WEIR_JET
 foreach(function malloc calloc realloc reallocarray strdup luaL_newstate)
   target_link_options(embed_allocation_test PRIVATE LINKER:--wrap=${function})
 endforeach()
+
+# glibc counts its per-thread caches and arenas as memory in use, and those vary with the scheduling.
+set_tests_properties(embed_rounds_test PROPERTIES
+  ENVIRONMENT GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1)
