@@ -104,7 +104,12 @@ describe("a damaged database", function()
     end)
     server:start():cli("sink", "resume", "out")
     server:wait_for_log "is damaged"
-    local counts = server:status().sinks.out
+    local counts = t.wait_until("the damaged events to be the oldest", function()
+      local now = server:status().sinks.out
+      return now.delivered > 0 and now.delivered == #out.accepted and now.in_flight == 0 and now
+    end)
+    server:wait_for_save()
+    assert.equal(counts.backlog, server:status().sinks.out.backlog)
     assert.equal(1000, counts.backlog + counts.delivered + counts.damaged)
     assert.is_true(counts.delivered <= #out.accepted and counts.delivered < 1000)
   end)

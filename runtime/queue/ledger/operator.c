@@ -74,7 +74,8 @@ static int compare_names(const void *a, const void *b) {
 
 static bool visit_stats(queue *q, void (*visit)(void *, const queue_stats *), void *context, error *err) {
     census c = {{.step = census_step}};
-    bool counted = ledger_run_job(q, &c.job, err);
+    /* Only the ages need the store, and the counts matter most when it cannot be read. */
+    bool counted = ledger_run_job(q, &c.job, err) || c.count;
     if (counted && c.count) qsort(c.all, c.count, sizeof *c.all, compare_names);
     for (size_t i = 0; counted && i < c.count; i++)
         visit(context, &c.all[i]);
