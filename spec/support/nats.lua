@@ -100,14 +100,27 @@ function Cluster:leader(stream)
   return leader, info
 end
 
----Waits until every server has all that these streams hold.
-function Cluster:wait_until_whole(streams)
+local function is_whole(cluster, streams)
   for _, stream in ipairs(streams) do
-    t.wait_until("every copy of " .. stream .. " to be current", function()
-      local others = select(2, self:leader(stream)).cluster.replicas
-      return others[1].current and others[2].current or t.sleep(0.2)
-    end)
+    local others = select(2, cluster:leader(stream)).cluster.replicas
+    if not (others[1].current and others[2].current) then return false end
   end
+  return true
+end
+
+---Starts a server that was killed, and waits until all three have all that these streams hold. Now and then it
+---stalls while it recovers, and never takes up a stream. Then it is started again, as an operator would.
+---@param server support.Nats
+function Cluster:rejoin(server, streams)
+  local function has_caught_up()
+    return is_whole(self, streams) or t.sleep(0.2)
+  end
+  for _ = 1, 5 do
+    server:start()
+    if pcall(t.wait_until, "every copy to be current", has_caught_up, 10) then return end
+    server:kill()
+  end
+  error(server.name .. " does not catch up")
 end
 
 local function start_three(program)
