@@ -4,7 +4,8 @@ local uv = require "luv"
 
 local wait = {}
 
--- Only a failing test waits this long. It is multiplied by how many processes compete for each core.
+-- Only a failing test waits this long. A busy machine gets up to three times as long, which still ends before
+-- CTest would kill the test without a word of what it waited for.
 local PATIENCE = tonumber(os.getenv "WEIR_TEST_PATIENCE") or 40
 local CORES = math.max(1, #(uv.cpu_info() or {}))
 
@@ -47,7 +48,7 @@ end
 ---@param seconds? number
 ---@return T
 function wait.until_true(what, condition, seconds)
-  local deadline = wait.now() + (seconds or PATIENCE * math.max(1, uv.loadavg() / CORES))
+  local deadline = wait.now() + (seconds or PATIENCE * math.min(math.max(1, uv.loadavg() / CORES), 3))
   while true do
     local value = condition()
     if value then return value end
