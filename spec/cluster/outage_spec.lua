@@ -23,9 +23,7 @@ it("while every server is away weir answers 503, and it resumes when they are ba
     assert.is_false(weir:status().queue_healthy)
   end
 
-  for _, server in ipairs(site.servers) do
-    server:start()
-  end
+  site.servers:rejoin(site.servers, Site.STREAMS)
   site:wait_for_commits(site.weirs, t.now())
   site:balance(site.weirs[1])
 end)

@@ -86,41 +86,49 @@ function Cluster:__tostring()
   return self.url
 end
 
----Waits until a server leads the stream, and returns it with the stream's description.
----@return support.Nats, table
-function Cluster:leader(stream)
-  local info
-  local leader = t.wait_until("a leader of " .. stream, function()
-    for _, server in ipairs(self) do
-      info = not server.process.code and server:ask("STREAM.INFO." .. stream)
-      if info and info.cluster and info.cluster.leader == server.name then return server end
+---@return support.Nats?, table?
+local function current_leader(cluster, stream)
+  for _, server in ipairs(cluster) do
+    local info = not server.process.code and server:ask("STREAM.INFO." .. stream)
+    if info and info.cluster and info.cluster.leader == server.name then
+      return server, info.cluster.replicas
     end
-    t.sleep(0.2)
+  end
+end
+
+---Waits until a server leads the stream, and returns it.
+---@return support.Nats
+function Cluster:leader(stream)
+  return t.wait_until("a leader of " .. stream, function()
+    return current_leader(self, stream) or t.sleep(0.2)
   end)
-  return leader, info
 end
 
 local function is_whole(cluster, streams)
   for _, stream in ipairs(streams) do
-    local others = select(2, cluster:leader(stream)).cluster.replicas
-    if not (others[1].current and others[2].current) then return false end
+    local _, others = current_leader(cluster, stream)
+    if not (others and others[1].current and others[2].current) then return false end
   end
   return true
 end
 
----Starts a server that was killed, and waits until all three have all that these streams hold. Now and then it
----stalls while it recovers, and never takes up a stream. Then it is started again, as an operator would.
----@param server support.Nats
-function Cluster:rejoin(server, streams)
-  local function has_caught_up()
+---Starts servers that were killed, and waits until all three have all that these streams hold. Now and then one
+---stalls while it recovers, and never takes up a stream. Then they are started again, as an operator would.
+---@param servers support.Nats[]
+function Cluster:rejoin(servers, streams)
+  local function have_caught_up()
     return is_whole(self, streams) or t.sleep(0.2)
   end
   for _ = 1, 5 do
-    server:start()
-    if pcall(t.wait_until, "every copy to be current", has_caught_up, 10) then return end
-    server:kill()
+    for _, server in ipairs(servers) do
+      server:start()
+    end
+    if pcall(t.wait_until, "every copy to be current", have_caught_up, 20) then return end
+    for _, server in ipairs(servers) do
+      server:kill()
+    end
   end
-  error(server.name .. " does not catch up")
+  error "the servers do not catch up"
 end
 
 local function start_three(program)
