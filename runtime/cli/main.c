@@ -1,5 +1,6 @@
 /* The weir program: finds the command, runs it, and makes sure that its output arrived. */
 #include <fcntl.h>
+#include <openssl/crypto.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -56,6 +57,8 @@ static cli_status dispatch(const char *const *words) {
 int main(int argc, char **argv) {
     /* A reader that has gone must not end the process before it has cleaned up. */
     signal(SIGPIPE, SIG_IGN);
+    /* nats.c's threads free a closed connection's TLS state in their own time, perhaps during exit. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     if (argc < 1 || !open_standard_streams()) return CLI_FAILED;
     cli_status status = dispatch((const char *const *)argv + 1);
     return (int)(terminal_flush(stdout) || status != CLI_DONE ? status : CLI_FAILED);
