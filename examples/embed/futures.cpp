@@ -9,6 +9,7 @@
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <tuple>
 #include <vector>
 
 namespace {
@@ -32,7 +33,8 @@ class Runtime {
         auto promise = std::make_unique<std::promise<Answer>>();
         auto future = promise->get_future();
         call(weir_submit, nullptr, json.data(), json.size(), on_result, promise.get());
-        promise.release(); // Since the call succeeded, on_result runs exactly once, and owns it.
+        // Since the call succeeded, on_result runs exactly once, and owns it.
+        std::ignore = promise.release();
         return future;
     }
 
