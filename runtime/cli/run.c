@@ -82,7 +82,7 @@ static void allow_all_descriptors(void) {
  * covers requests of a few MB. Covering the largest would leave each worker at its peak for good. */
 static void keep_freed_memory(void) {
 #ifdef M_TRIM_THRESHOLD
-    mallopt(M_TRIM_THRESHOLD, 12 << 20);
+    mallopt(M_TRIM_THRESHOLD, 6 << 20);
     mallopt(M_MMAP_THRESHOLD, 4 << 20);
 #endif
 }
