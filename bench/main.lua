@@ -73,20 +73,24 @@ Thousands of events per second of the server's CPU time: the median of %d runs o
 thousands of events per second of real time, and MB is peak resident memory. nginx %s; %s.
 ]]
 
+---The orders make the main table and the chart, and the other bodies a second table.
 local function run_workloads(options, chosen)
-  local names, results, charted = chosen_bodies(options.body), {}, {}
-  for _, body in ipairs(names) do
+  local orders, others = {}, {}
+  for _, body in ipairs(chosen_bodies(options.body)) do
     for _, workload in ipairs(chosen) do
       io.stderr:write(workload.name, ", ", body, "\n")
-      results[#results + 1] = scope.run(function()
+      local result = scope.run(function()
         return measure.workload(workload, body, options)
       end)
-      if body == names[1] then charted[#charted + 1] = results[#results] end
+      table.insert(body == "order" and orders or others, result)
     end
   end
   local caption = CAPTION:format(options.rounds, options.seconds, nginx.version(), machine.describe())
-  publish(options, "workloads", report.workloads(results) .. caption)
-  if options.write then t.files.write(options.write .. "/benchmarks.svg", report.chart(charted)) end
+  if orders[1] then publish(options, "workloads", report.workloads(orders) .. caption) end
+  if others[1] then publish(options, "bodies", report.workloads(others) .. caption) end
+  if orders[1] and options.write then
+    t.files.write(options.write .. "/benchmarks.svg", report.chart(orders))
+  end
 end
 
 local function main()
